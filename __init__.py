@@ -1,0 +1,1 @@
+"""Take a servo robot arm from simulation to hardware."""

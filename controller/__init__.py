@@ -1,0 +1,1 @@
+"""What runs beside the arm. Nothing here imports torch, PyBullet or Gymnasium."""

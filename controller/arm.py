@@ -1,0 +1,63 @@
+"""The one interface to an arm, simulated or serial."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from .arrays import Floats, Ints
+from .clock import Clock
+from .errors import Fault
+from .spec import ArmSpec
+
+LEFT, STAY, RIGHT = 0, 1, 2
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """One sample of an arm. Arrays have shape (N,); None means the device cannot tell."""
+
+    time: float  # When it was sampled, on the arm's clock [s].
+    angles: Floats  # [rad]
+    setpoint: Floats  # What the device has accepted [rad]; the angles while torque is off.
+    enabled: bool  # Torque is on and steps are obeyed.
+    load: Floats | None = None  # Signed share of the stall torque.
+    temperature: Floats | None = None  # [°C]
+    voltage: Floats | None = None  # [V]
+    faults: tuple[Fault, ...] = ()  # What the device itself reports.
+
+
+class Arm(Protocol):
+    """A position-controlled arm. Any method raises SafetyStop if the device stops answering.
+
+    Opening an arm moves nothing. Driving one directly skips the collision guard and the
+    supervisor: use `Controller` for that.
+    """
+
+    spec: ArmSpec
+    clock: Clock
+
+    def read(self) -> Reading:
+        """Return a fresh sample, never an earlier one again."""
+
+    def enable(self) -> None:
+        """Switch torque on without moving. An arm that is already holding keeps its setpoint."""
+
+    def step(self, action: Ints, size: float) -> None:
+        """Move each joint's setpoint left (0), not at all (1) or right (2) by `size` [rad].
+
+        `size` is capped at control.max_step. A joint stays if its step would pass a limit, or
+        lead its angle by more than control.max_lead. Nothing happens while torque is off.
+        A malformed command raises InputError.
+        """
+
+    def hold(self, *, relax: bool = False) -> None:
+        """Keep the present setpoint, torque on. Safe to repeat; never switches torque on.
+
+        With `relax`, first move the setpoint to the measured angles, so that a stalled joint
+        stops pushing. That lowers the tip by its sag, so do it once.
+        """
+
+    def release(self) -> None:
+        """Switch torque off. The arm falls unless it is resting or supported."""
+
+    def close(self) -> None:
+        """Let go of the port or simulator, leaving torque as it is."""

@@ -1,0 +1,113 @@
+"""How far an arm's shapes are from the table, from each other and from keep-out boxes."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from .arrays import AnyArray, Floats
+from .kinematics import Chain
+from .spec import ArmSpec, Box
+
+BASE = -1
+SPHERE_SPACING = 1.0  # In radii. Spheres then need 12% more radius to cover their capsule.
+MAX_SPHERES_PER_CAPSULE = 12
+
+
+def box_offsets(points: AnyArray, box: Box, dtype: DTypeLike, xp: Any = np) -> AnyArray:
+    """How far `points` [..., 3, K] lie beyond the box on each axis [m]; negative within it."""
+    lower, upper = (np.array(corner, dtype)[:, None] for corner in (box.lower, box.upper))
+    return xp.abs(points - xp.asarray((lower + upper) / 2)) - xp.asarray((upper - lower) / 2)
+
+
+def box_distance(points: AnyArray, box: Box, dtype: DTypeLike, xp: Any = np) -> AnyArray:
+    """Signed distance [m] from `points` [..., 3, K] to the box, shape [..., K]."""
+    beyond = box_offsets(points, box, dtype, xp)
+    outside = xp.sqrt(xp.sum(xp.maximum(beyond, 0.0) ** 2, axis=-2))
+    return outside + xp.minimum(xp.max(beyond, axis=-2), 0.0)
+
+
+def _length(vectors: Floats) -> Floats:
+    return np.sqrt(np.einsum("...ik,...ik->...k", vectors, vectors))
+
+
+class Shapes:
+    """An arm's capsules, covered by spheres, and every gap that must stay open.
+
+    Two links are checked against each other unless they are neighbours or already touch in the
+    home pose: only the joint limits keep those apart. Likewise the table is not checked against
+    links that cannot rise or fall.
+    """
+
+    def __init__(self, spec: ArmSpec, dtype: DTypeLike = np.float64) -> None:
+        self.spec, self.dtype = spec, dtype
+        self.chain = chain = Chain(spec, dtype)
+        links, centres, radii, cover, ends = _spheres(spec)
+        spheres = chain.attach(links.tolist(), centres)
+        home = chain.frames(spec.column("home"))
+
+        turned = chain.frames(np.random.default_rng(0).uniform(-3, 3, (16, chain.count)))
+        low = ends & (np.ptp(chain.locate(turned, spheres)[:, 2], axis=0) > 1e-4)
+        self._low, self._low_radii = spheres[:, low], (radii[low] + spec.table.height).astype(dtype)
+
+        first, second = np.nonzero(links[None] - links[:, None] >= 2)
+        apart, span = spheres[:, first] - spheres[:, second], cover[first] + cover[second]
+        pairs = list(zip(links[first].tolist(), links[second].tolist(), strict=True))
+        touching = _length(chain.locate(home, apart)) < span + spec.control.clearance
+        joined = {pair for pair, touches in zip(pairs, touching, strict=True) if touches}
+        checked = np.array([pair not in joined for pair in pairs], dtype=bool)
+        self._apart, self._span = apart[:, checked], span[checked].astype(dtype)
+        self.link_pairs = sorted(set(pairs) - joined)
+        self.table_links = sorted(set(links[low].tolist()))
+
+        moving, body = links != BASE, links < chain.count - spec.tool.links
+        self._moving, self._moving_radii = spheres[:, moving], cover[moving].astype(dtype)
+        self._body, self._body_radii = spheres[:, body], cover[body].astype(dtype)
+
+        names = [*spec.names, "base"]
+        self.table_gaps = slice(0, int(low.sum()))
+        self.self_gaps = slice(self.table_gaps.stop, self.table_gaps.stop + len(self._span))
+        self.keep_out_gaps = slice(self.self_gaps.stop, None)
+        # What each gap lies between, in the order of `gaps`.
+        self.between = [(names[link], "the table") for link in links[low]]
+        self.between += [(names[b], f"link {names[a]}") for a, b in pairs if (a, b) not in joined]
+        self.between += [(names[link], box.name) for box in spec.keep_out for link in links[moving]]
+
+    def gaps(self, frames: Floats) -> Floats:
+        """Every gap [m] for `frames` from `Chain.frames`, shape [..., G]; negative on contact."""
+        parts = [
+            frames[..., 2, :] @ self._low - self._low_radii,
+            _length(self.chain.locate(frames, self._apart)) - self._span,
+        ]
+        if self.spec.keep_out:
+            centres = self.chain.locate(frames, self._moving)
+            for box in self.spec.keep_out:
+                parts.append(box_distance(centres, box, self.dtype) - self._moving_radii)
+        return np.concatenate(parts, axis=-1)
+
+    def clearance(self, frames: Floats) -> Floats:
+        """The narrowest gap [m], shape [...]."""
+        return self.gaps(frames).min(axis=-1, initial=np.inf)
+
+    def body_gap(self, frames: Floats, target: Floats) -> Floats:
+        """Between the target ball [..., 3] and the arm less its tool links [m], shape [...]."""
+        offsets = self.chain.locate(frames, self._body) - target[..., None]
+        nearest = (_length(offsets) - self._body_radii).min(axis=-1, initial=np.inf)
+        return nearest - self.spec.workspace.ball_radius
+
+
+def _spheres(spec: ArmSpec) -> tuple[Any, ...]:
+    """Per sphere: link, centre, capsule radius, radius that covers it, and whether it is an end."""
+    rows = []
+    for link, part in enumerate((spec.base, *spec.joints), BASE):
+        for capsule in part.shapes:  # type: ignore[attr-defined]
+            length = math.dist(capsule.start, capsule.end)
+            spans = math.ceil(length / (SPHERE_SPACING * capsule.radius) - 1e-9)
+            spans = min(spans, MAX_SPHERES_PER_CAPSULE)
+            cover = math.hypot(capsule.radius, length / max(spans, 1) / 2)
+            for i, centre in enumerate(np.linspace(capsule.start, capsule.end, spans + 1)):
+                rows.append((link, centre, capsule.radius, cover, i in (0, spans)))
+    # The tip counts even where no shape covers it.
+    rows.append((len(spec.joints) - 1, np.array(spec.tool.xyz), 0.0, 0.0, True))
+    return tuple(np.array(column) for column in zip(*rows, strict=True))

@@ -1,0 +1,1 @@
+"""Serial drivers behind the `Arm` interface."""

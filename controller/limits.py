@@ -1,0 +1,45 @@
+"""Limits that concern one joint at a time: range, speed and lead."""
+
+import math
+
+import numpy as np
+
+from .arm import LEFT, RIGHT, STAY
+from .arrays import Floats, Ints
+from .errors import InputError
+from .spec import ArmSpec
+
+
+def check_command(action: Ints, size: float, joints: int) -> None:
+    """Raise InputError unless this is left/stay/right per joint and a usable step size."""
+    action = np.asarray(action)
+    if action.shape != (joints,) or not {LEFT, STAY, RIGHT}.issuperset(action.tolist()):
+        raise InputError(f"An action is 0, 1 or 2 for each of {joints} joints, not {action}.")
+    if not 0 <= size < math.inf:
+        raise InputError(f"A step size is a finite number of radians, 0 or more, not {size}.")
+
+
+class JointLimits:
+    """The range [rad] that setpoints keep to, `margin` inside each joint's limits."""
+
+    def __init__(self, spec: ArmSpec, margin: float = 0.0) -> None:
+        self.lower = spec.column("lower") + margin
+        self.upper = spec.column("upper") - margin
+        self.max_step = spec.control.max_step
+        self.max_lead = spec.control.max_lead
+
+    def allowed(self, setpoint: Floats, angles: Floats, move: Ints, size: Floats | float) -> Ints:
+        """Return `move` (−1, 0 or 1, shape [..., N]) with 0 where it would break a limit.
+
+        Only the limit ahead counts, so a joint outside its range may move back towards it.
+        Not-a-number stops the joint.
+        """
+        wanted = setpoint + move * size
+        room = np.where(move > 0, self.upper - wanted, wanted - self.lower)
+        return move * ((room >= 0) & ((wanted - angles) * move <= self.max_lead))
+
+    def stepped(self, setpoint: Floats, angles: Floats, action: Ints, size: float) -> Floats:
+        """The setpoint after `Arm.step`, for arms whose setpoint the host keeps."""
+        check_command(action, size, len(setpoint))
+        size = min(size, self.max_step)
+        return setpoint + size * self.allowed(setpoint, angles, np.asarray(action) - STAY, size)

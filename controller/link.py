@@ -1,0 +1,66 @@
+"""A byte pipe with deadlines: what a serial driver needs from a port."""
+
+import errno
+from typing import Protocol
+
+import serial
+
+from .clock import Clock, RealClock
+from .errors import Cause, Fault, InputError, SafetyStop
+
+WRITE_TIMEOUT = 0.1  # [s]
+
+
+class Link(Protocol):
+    """`write` and `read` raise SafetyStop when the port has gone."""
+
+    clock: Clock
+
+    def write(self, data: bytes) -> None: ...
+
+    def read(self, count: int, deadline: float) -> bytes:
+        """Block until `count` bytes have come or the clock reaches `deadline`; return what came.
+
+        A deadline in the past returns what is already waiting.
+        """
+
+    def close(self) -> None: ...
+
+
+class SerialLink:
+    """A serial port or pyserial URL, opened exclusively."""
+
+    def __init__(self, port: str, baud: int) -> None:
+        self.clock: Clock = RealClock()
+        try:
+            self._serial = serial.serial_for_url(
+                port, baud, exclusive=True, timeout=0, write_timeout=WRITE_TIMEOUT
+            )
+        except (OSError, ValueError) as error:
+            raise InputError(f"Cannot open port {port}: {_explain(error)}.") from error
+
+    def write(self, data: bytes) -> None:
+        try:
+            self._serial.write(data)
+        except OSError as error:
+            raise SafetyStop(Fault(Cause.LINK_LOST, detail=str(error))) from error
+
+    def read(self, count: int, deadline: float) -> bytes:
+        try:
+            self._serial.timeout = max(deadline - self.clock.now(), 0.0)
+            return self._serial.read(count)
+        except OSError as error:
+            raise SafetyStop(Fault(Cause.LINK_LOST, detail=str(error))) from error
+
+    def close(self) -> None:
+        self._serial.close()
+
+
+def _explain(error: Exception) -> str:
+    busy = "it is busy; close the other program that has it open"
+    return {
+        errno.ENOENT: "it does not exist; `armlet scan` lists the ports",
+        errno.EACCES: "permission denied; on Linux, join the dialout group and log in again",
+        errno.EBUSY: busy,
+        errno.EAGAIN: busy,
+    }.get(getattr(error, "errno", None) or 0, str(error))

@@ -1,0 +1,1 @@
+"""MicroPython for the board, and the wire protocol that the host shares."""

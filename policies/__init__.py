@@ -1,0 +1,1 @@
+"""Learners, export and pretrained policies."""

@@ -1,0 +1,1 @@
+"""Simulated arms, tasks and mock serial devices."""

@@ -1,0 +1,73 @@
+"""Many arms stepped together in NumPy: the servo model and kinematics, with no contact forces."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from ..controller.arrays import Flags, Floats
+from ..controller.collision import Shapes
+from ..controller.servo import SUBSTEP, Figures, Rows, Servos
+from ..controller.spec import ArmSpec
+
+
+class Contacts(NamedTuple):
+    """What each arm touches, shape (arms,)."""
+
+    table: Flags
+    itself: Flags
+    keep_out: Flags
+    body: Flags  # A link other than the tool's touches the target ball.
+
+
+class BatchedSimulator:
+    """`count` arms that follow their goals as the servo model says.
+
+    `figures` replaces the arm file's servo figures, and may differ from arm to arm.
+    """
+
+    def __init__(
+        self,
+        spec: ArmSpec,
+        count: int = 1,
+        figures: Figures | None = None,
+        substep: float = SUBSTEP,
+    ) -> None:
+        self.spec, self.count = spec, count
+        self.shapes = Shapes(spec)
+        self.chain = self.shapes.chain
+        self.angles: Floats = np.tile(spec.column("home"), (count, 1))  # True angles [rad].
+        self.servos = Servos(figures or Figures.of(spec), self.angles, substep)
+        self.gravity: Floats = np.zeros_like(self.angles)  # About each joint [N·m].
+        self._yields = bool(self.servos.figures.sag.any() or self.servos.figures.backlash.any())
+
+    def place(self, angles: Floats, rows: Rows = ...) -> None:
+        """Put the chosen arms at rest at `angles` [rad]."""
+        self.angles = self.angles.copy()
+        self.angles[rows] = angles
+        self.servos.place(angles, rows)
+
+    def pin(self, angles: Floats, joints: Flags) -> None:
+        """Stop the chosen `joints` of a lone arm at `angles` [rad]; both have shape (N,)."""
+        self.angles = np.where(joints, angles, self.angles)
+        self.servos.place(angles[joints], joints[None])
+
+    def weigh(self) -> None:
+        """Load the servos with gravity at the present pose, which changes slowly."""
+        if self._yields:
+            self.gravity = self.chain.gravity_torque(self.chain.frames(self.angles))
+            self.servos.bear(self.gravity)
+
+    def advance(self, goals: Floats, substeps: int) -> None:
+        """Follow `goals` [rad], shape (arms, N)."""
+        self.angles = self.servos.advance(goals, substeps).copy()
+
+    def contacts(self, targets: Floats) -> Contacts:
+        """What the arms touch now, given their targets [m], shape (arms, 3)."""
+        frames, shapes = self.chain.frames(self.angles), self.shapes
+        closed = shapes.gaps(frames) < 0
+        kinds = (shapes.table_gaps, shapes.self_gaps, shapes.keep_out_gaps)
+        table, itself, keep_out = (closed[:, kind].any(axis=1) for kind in kinds)
+        return Contacts(table, itself, keep_out, shapes.body_gap(frames, targets) < 0)
+
+    def close(self) -> None:
+        """Free whatever the simulator holds."""

@@ -1,0 +1,1 @@
+"""Serial devices emulated over a simulated arm."""
