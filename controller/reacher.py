@@ -1,0 +1,103 @@
+"""Reaching with a policy: when to move, when to stay, and when a target counts as reached."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .arm import STAY
+from .arrays import Floats, Ints
+from .errors import InputError
+from .loop import Loop
+from .policy import OnnxPolicy, Policy
+from .spec import ArmSpec
+from .tick import Tick
+from .workspace import check_targets
+
+SETTLE_TIME = 0.5  # Within the tolerance, with no joint commanded to move [s].
+TIMEOUT = 15.0  # [s]
+# As shares of the tolerance. The gap between them keeps an arm that has arrived still, and the
+# margin above them covers what the encoders cannot resolve.
+STOP_WITHIN, RESUME_BEYOND = 0.45, 0.8
+PATIENCE = 1.0  # After this long inside RESUME_BEYOND, getting no nearer is good enough [s].
+BLOCKED_MEMORY = 1.0  # The guard is blamed for a miss if it stepped in this recently [s].
+
+
+@dataclass(frozen=True)
+class Outcome:
+    target: tuple[float, float, float]  # [m]
+    reached: bool
+    error: float  # Between tip and target, as the encoders see it [m].
+    ticks: int  # Until the arm came to stay, or until the time-out.
+    reason: str | None = None  # Why it was not reached.
+
+
+def check_tolerance(spec: ArmSpec, tolerance: float | None) -> float:
+    """The tolerance to use [m], or InputError."""
+    if tolerance is not None and not 0 < tolerance <= 0.5:
+        raise InputError(f"The tolerance is in metres, above 0 and at most 0.5, not {tolerance:g}.")
+    return spec.control.tolerance if tolerance is None else tolerance
+
+
+class Reacher:
+    """Steers a loop's arm to targets with `policy`."""
+
+    def __init__(self, loop: Loop, policy: Policy, tolerance: float | None = None) -> None:
+        if isinstance(policy, OnnxPolicy):
+            policy.require_fit(loop.spec)
+        self.loop, self.policy = loop, policy
+        self.tolerance = check_tolerance(loop.spec, tolerance)
+        self.error = math.inf  # As of the last tick [m].
+        self._resting = False
+        self._near_ticks = self._still_ticks = 0
+        self._settle_ticks = math.ceil(SETTLE_TIME / loop.spec.period - 1e-9)
+
+    @property
+    def settled(self) -> bool:
+        # The first still tick starts the interval, and the last one ends it.
+        return self._still_ticks > self._settle_ticks
+
+    def step(self, target: Floats, aim: Floats | None = None) -> Tick:
+        """Run one tick towards a checked `target` [m]. The policy is shown `aim`, if given."""
+        goal = target if aim is None else aim
+        tick = self.loop.tick(lambda observed: self._decide(observed, goal), target)
+        self.error = math.dist(self.loop.tip, target)
+        still = self.error < self.tolerance and self._resting and (tick.sent == STAY).all()
+        self._still_ticks = self._still_ticks + 1 if still else 0
+        return tick
+
+    def _decide(self, observed: Floats, goal: Floats) -> tuple[Ints, float]:
+        share = math.dist(self.loop.chain.tip(observed), goal) / self.tolerance
+        self._near_ticks = self._near_ticks + 1 if share < RESUME_BEYOND else 0
+        patient = self._near_ticks * self.loop.spec.period < PATIENCE
+        self._resting = share < (STOP_WITHIN if patient and not self._resting else RESUME_BEYOND)
+        if self._resting:
+            return self.loop.stay, 0.0
+        return self.policy(np.concatenate([observed, goal]))
+
+    def reach(self, target: Sequence[float] | Floats, timeout: float = TIMEOUT) -> Outcome:
+        """Go to `target` [m] and settle there, or give up after `timeout` [s], holding.
+
+        A target that the arm cannot go to raises InputError before anything moves.
+        """
+        point = np.array(target, dtype=float)
+        check_targets(self.loop.spec, point[None])
+        self.loop.resume()
+        return self.reach_checked(point, timeout)
+
+    def reach_checked(self, target: Floats, timeout: float = TIMEOUT) -> Outcome:
+        """`reach`, for a target that `check_targets` has passed."""
+        if not 0 < timeout < math.inf:
+            raise InputError(f"The time-out is a number of seconds above 0, not {timeout:g}.")
+        period, (x, y, z) = self.loop.spec.period, target.tolist()
+        limit = math.ceil(timeout / period - 1e-9)
+        self._resting, self._near_ticks, self._still_ticks = False, 0, 0
+        reason = f"not settled after {timeout:g} s"
+        for count in range(1, limit + 2):
+            tick = self.step(target)
+            if self.settled:
+                return Outcome((x, y, z), True, self.error, count - self._still_ticks)
+            if tick.blocked and (limit - count) * period < BLOCKED_MEMORY:
+                reason = f"blocked: {tick.blocked}"
+        return Outcome((x, y, z), False, self.error, limit, reason)

@@ -1,0 +1,123 @@
+"""Recordings: every tick of a run, as JSON messages in an MCAP file.
+
+The file has no chunks and is flushed as it grows, so all but the last moments survive `kill -9`.
+"""
+
+import sys
+import threading
+import time
+from collections import deque
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+import msgspec
+from mcap.writer import IndexType, Writer
+
+from .errors import InputError
+from .spec import ArmSpec
+from .tick import Tick
+
+RECORDING_FORMAT = 1
+TOPIC = "/armlet/tick"
+METADATA_NAME = "armlet"
+FLUSH_PERIOD = 0.25  # [s]
+BACKLOG = 20_000  # Ticks kept while the disk is slow; older ones are dropped.
+CLOSE_TIMEOUT = 5.0  # [s]
+
+
+class TickMessage(msgspec.Struct, omit_defaults=True):
+    """A `Tick` as stored. Units are those of `Tick` and `Reading`."""
+
+    index: int
+    time: float
+    lateness: float
+    sample_time: float
+    angles: list[float | None]  # JSON has no NaN, so a broken reading is null.
+    setpoint: list[float | None]
+    observed: list[float]
+    asked: list[int]
+    asked_size: float
+    sent: list[int]
+    sent_size: float
+    target: list[float] | None = None
+    load: list[float | None] | None = None
+    temperature: list[float | None] | None = None
+    voltage: list[float | None] | None = None
+    blocked: str | None = None
+    fault: str | None = None
+
+    @classmethod
+    def of(cls, tick: Tick) -> "TickMessage":
+        reading = tick.reading
+        optional = (tick.target, reading.load, reading.temperature, reading.voltage)
+        target, load, heat, volts = (None if part is None else part.tolist() for part in optional)
+        return cls(
+            *(tick.index, float(tick.time), float(tick.lateness), float(reading.time)),
+            *(reading.angles.tolist(), reading.setpoint.tolist(), tick.observed.tolist()),
+            *(tick.asked.tolist(), float(tick.asked_size), tick.sent.tolist(), tick.sent_size),
+            *(target, load, heat, volts, tick.blocked, str(tick.fault) if tick.fault else None),
+        )
+
+
+class Recorder:
+    """A loop listener that writes from a thread of its own. It never replaces a file.
+
+    If writing fails, on a full disk say, it says so once and the run goes on; see `error`.
+    """
+
+    def __init__(self, path: Path, spec: ArmSpec, **facts: str) -> None:
+        self.path = path
+        self.error: OSError | None = None
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = path.open("xb")
+        except OSError as error:
+            raise InputError(f"Cannot start the recording {path}: {error.strerror}.") from error
+        arm = msgspec.json.encode(spec).decode()
+        self._facts = {"format": str(RECORDING_FORMAT), "arm": arm, **facts}
+        self._waiting: deque[Tick] = deque(maxlen=BACKLOG)
+        self._closing = threading.Event()
+        self._thread = threading.Thread(target=self._write, name="recorder", daemon=True)
+
+    def __call__(self, tick: Tick) -> None:
+        self._waiting.append(tick)
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._closing.set()
+        self._thread.join(CLOSE_TIMEOUT)
+
+    def _write(self) -> None:
+        try:
+            with self._file as file:
+                writer = Writer(file, use_chunking=False, index_types=IndexType.METADATA)
+                writer.start(library="armlet")
+                writer.add_metadata(METADATA_NAME, self._facts)
+                schema = msgspec.json.encode(_schema())
+                channel = writer.register_channel(
+                    TOPIC, "json", writer.register_schema("armlet.Tick", "jsonschema", schema)
+                )
+                epoch, closing = None, False
+                while not closing:
+                    file.flush()
+                    closing = self._closing.wait(FLUSH_PERIOD)
+                    while self._waiting:
+                        tick = self._waiting.popleft()
+                        epoch = epoch or time.time() - tick.time
+                        stamp = int((epoch + tick.time) * 1e9)
+                        data = msgspec.json.encode(TickMessage.of(tick))
+                        writer.add_message(channel, stamp, data, stamp, tick.index % 2**32)
+                writer.finish()  # type: ignore[no-untyped-call]
+        except OSError as error:
+            self.error = error
+            print(f"armlet: recording to {self.path} stopped: {error.strerror}.", file=sys.stderr)
+
+
+def _schema() -> dict[str, object]:
+    return msgspec.json.schema(TickMessage)["$defs"]["TickMessage"]
