@@ -29,6 +29,8 @@ class Plant:
     falling is not simulated. Callers set the public arrays, shape (N,), between `advance` calls.
     """
 
+    ROOM_TEMPERATURE = 30.0  # [°C]
+
     def __init__(self, spec: ArmSpec, physics: Physics | None = None, seed: int = 0) -> None:
         self.spec = spec
         self.simulator = SIMULATORS[physics or best_physics()](spec)
@@ -37,8 +39,13 @@ class Plant:
         self.goal = spec.rest  # [rad]
         self.powered = np.zeros(count, dtype=bool)
         self.jammed = np.zeros(count, dtype=bool)  # Stuck where they are, and pushing if powered.
-        self.temperature = np.full(count, 30.0)  # [°C]
-        self.voltage = float(np.mean(spec.driver.voltage))  # [V]
+        self.temperature = np.full(count, self.ROOM_TEMPERATURE)
+        self.voltage = self.nominal_voltage = float(np.mean(spec.driver.voltage))  # [V]
+        self.slip = np.zeros(count)  # Added to what each encoder reads [rad].
+        self.blind = np.zeros(count, dtype=bool)  # The encoder gives no reading, and says so.
+        self.estop = False  # The button is pressed.
+        self._frozen: dict[int, float] = {}  # The reading that a joint's encoder repeats.
+        self._mirrors: dict[int, float] = {}  # The angle about which a joint moves backwards.
         self._start: float | None = None
         self._substeps = 0
         self.place(spec.rest)
@@ -63,22 +70,46 @@ class Plant:
         if self._start is None:
             self._start = now
         due = int((now - self._start) / SUBSTEP + 1e-6)
+        if due <= self._substeps:
+            return
         stuck = self.jammed | ~self.powered
         if stuck.all():
             self._substeps = max(self._substeps, due)
-        simulator, pose = self.simulator, self.angles.copy()
+        simulator, pose, goal = self.simulator, self.angles.copy(), self._true_goal()
         while self._substeps < due:
             if self._substeps % WEIGH_EVERY == 0:
                 simulator.weigh()
             batch = min(due - self._substeps, WEIGH_EVERY - self._substeps % WEIGH_EVERY)
-            simulator.advance(np.where(stuck, pose, self.goal)[None], batch)
+            simulator.advance(np.where(stuck, pose, goal)[None], batch)
             if stuck.any():
                 simulator.pin(pose, stuck)
             self._substeps += batch
 
     def encoders(self) -> Floats:
         """One noisy, quantised reading of the angles [rad]."""
-        return self.simulator.servos.figures.encode(self.angles, self.rng)
+        angles = self.simulator.servos.figures.encode(self.angles + self.slip, self.rng)
+        for joint, angle in self._frozen.items():
+            angles[joint] = angle
+        return angles
+
+    def freeze_encoder(self, joint: int, *, on: bool = True) -> None:
+        """Make one encoder repeat its present reading."""
+        self._frozen.pop(joint, None)
+        if on:
+            self._frozen[joint] = float(self.encoders()[joint])
+
+    def reverse(self, joint: int, *, on: bool = True) -> None:
+        """Make one joint move against its goal from here on."""
+        self._mirrors.pop(joint, None)
+        if on:
+            here = self.goal if self.powered[joint] else self.angles
+            self._mirrors[joint] = float(here[joint])
+
+    def _true_goal(self) -> Floats:
+        goal = self.goal.copy()
+        for joint, angle in self._mirrors.items():
+            goal[joint] = 2 * angle - goal[joint]
+        return goal
 
     def load(self) -> Floats:
         """Signed share of the stall torque that each servo exerts."""
