@@ -1,0 +1,142 @@
+"""Following a target that another thread moves, replaces or withdraws at any moment."""
+
+import math
+import threading
+from collections import deque
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .arrays import Floats
+from .errors import InputError
+from .reacher import TIMEOUT, Outcome, Reacher
+from .servo import Figures
+from .tick import Tick
+from .workspace import check_targets, in_workspace
+
+EXTRA_LEAD = 0.075  # Beyond the servos' delay and lag, for the tick and the policy's own lag [s].
+MAX_LEAD = 0.1  # The aim is never further from the target than this share of the arm's reach.
+WINDOW = 0.3  # The target's velocity is fitted over this long [s].
+STALE_TIME = 0.5  # A target that has not been renewed for this long stands still [s].
+JUMP_SPEED = 1.0  # A faster change is a new target, not motion [reaches a second].
+
+
+class Goal(NamedTuple):
+    point: Floats  # [m]
+    velocity: Floats  # [m/s]
+    time: float  # When it was given, on the arm's clock [s].
+    stale_after: float  # [s]
+
+
+class Follower:
+    """Steers to the newest target. One thread calls `run` or `step`; any may call the rest.
+
+    The policy is aimed ahead of a moving target, by as much as the servos trail. Once targets
+    stop coming the arm settles on the last one, or gives up after `timeout` [s] and holds.
+    """
+
+    def __init__(self, reacher: Reacher, timeout: float = TIMEOUT) -> None:
+        self.reacher, self.loop, self.timeout = reacher, reacher.loop, timeout
+        self.outcome: Outcome | None = None  # Of the newest target, once it has settled or failed.
+        figures = Figures.of(self.loop.spec)
+        self._lead_time = float(np.mean(figures.delay + figures.lag)) + EXTRA_LEAD
+        self._goal: Goal | None = None
+        self._pursued: Goal | None = None
+        self._ticks = 0
+        self._blocked: str | None = None
+        self._finishing = False
+        self._holds = 0
+        self._trail: deque[tuple[float, Floats]] = deque(maxlen=64)
+        self._lock = threading.Lock()
+
+    @property
+    def target(self) -> Floats | None:
+        """The newest target [m], or None while the arm is told to hold."""
+        return None if (goal := self._goal) is None else goal.point
+
+    def retarget(self, target: Sequence[float] | Floats) -> None:
+        """Make `target` [m] the goal from the next tick on.
+
+        One that the arm cannot go to makes it hold, and raises InputError.
+        """
+        now, holds = self.loop.arm.clock.now(), self._holds
+        try:
+            point = np.array(target, dtype=float)
+            check_targets(self.loop.spec, point[None])
+        except (TypeError, ValueError) as error:
+            self.hold()
+            if isinstance(error, InputError):
+                raise
+            raise InputError("A target is three numbers: x, y and z in metres.") from error
+        with self._lock:
+            if holds == self._holds:  # A hold that came during the check is the newer word.
+                self._goal = self._fit(now, point)
+
+    def hold(self) -> None:
+        """Freeze the setpoint from the next tick on, until there is a new target."""
+        with self._lock:
+            self._goal = None
+            self._holds += 1
+            self._trail.clear()
+
+    def finish(self) -> None:
+        """Say that no more targets will come, so that `run` returns once the last is settled."""
+        self._finishing = True
+
+    def _fit(self, now: float, point: Floats) -> Goal:
+        trail, period = self._trail, self.loop.spec.period
+        if trail:
+            gap, moved = now - trail[-1][0], math.dist(point, trail[-1][1])
+            if gap > STALE_TIME or moved > JUMP_SPEED * self.loop.chain.reach * max(gap, period):
+                trail.clear()
+        trail.append((now, point))
+        while len(trail) > 3 and now - trail[0][0] > WINDOW:
+            trail.popleft()
+        times = np.array([time for time, _ in trail])
+        if len(trail) < 3 or (span := now - times[0]) < period / 2:
+            return Goal(point, np.zeros(3), now, 0.0)
+        times -= times.mean()
+        velocity = times @ np.array([place for _, place in trail]) / (times @ times)
+        # A source that misses two of its usual turns has stopped, and so has its target.
+        return Goal(point, velocity, now, min(2 * span / (len(trail) - 1) + period, STALE_TIME))
+
+    def _aim(self, goal: Goal) -> Floats:
+        loop = self.loop
+        age = loop.arm.clock.now() - goal.time
+        if self._finishing or age >= goal.stale_after:
+            return goal.point
+        lead = goal.velocity * (self._lead_time + age)
+        aim = goal.point + lead / max(1.0, math.hypot(*lead) / (MAX_LEAD * loop.chain.reach))
+        return aim if in_workspace(loop.spec, aim[None])[0] else goal.point
+
+    def step(self) -> Tick:
+        """Run one tick: towards the newest target, or holding if there is none."""
+        goal, loop, reacher = self._goal, self.loop, self.reacher
+        if goal is not self._pursued:
+            self._pursued, self._ticks, self._blocked, self.outcome = goal, 0, None, None
+        if goal is None or (self.outcome and not self.outcome.reached):
+            return loop.tick(lambda _: (loop.stay, 0.0))
+        tick = reacher.step(goal.point, self._aim(goal))
+        if self.outcome is None:
+            self._ticks += 1
+            self._blocked = tick.blocked or self._blocked
+            if reacher.settled or self._ticks * loop.spec.period >= self.timeout:
+                self.outcome = self._conclude(goal)
+        return tick
+
+    def _conclude(self, goal: Goal) -> Outcome:
+        (x, y, z), reached = goal.point.tolist(), self.reacher.settled
+        reason = f"not settled after {self.timeout:g} s"
+        reason = f"blocked: {self._blocked}" if self._blocked else reason
+        error = self.reacher.error
+        return Outcome((x, y, z), reached, error, self._ticks, None if reached else reason)
+
+    def run(self) -> Outcome | None:
+        """Tick until `finish`; return how the last target ended, or None if it was withdrawn."""
+        self.loop.resume()
+        while True:
+            finishing = self._finishing
+            self.step()
+            if finishing and (self._pursued is None or self.outcome):
+                return self.outcome
