@@ -1,0 +1,92 @@
+"""Feetech's STS and SMS servos: framing and registers."""
+
+import struct
+
+from ..errors import Cause
+from .bus_dialect import COUNT, Dialect, Poller, Reader, Register, Sample, Settings, sign_magnitude
+
+FIRMWARE_MAJOR, FIRMWARE_MINOR, MODEL = Register(0), Register(1), Register(3, 2)
+ID, BAUD, RETURN_DELAY, REPLY_LEVEL = Register(5), Register(6), Register(7), Register(8)
+MIN_POSITION, MAX_POSITION = Register(9, 2), Register(11, 2)
+MAX_TEMPERATURE, MAX_VOLTAGE, MIN_VOLTAGE = Register(13), Register(14), Register(15)
+MAX_TORQUE, PHASE, SHUTDOWN = Register(16, 2), Register(18), Register(19)
+OFFSET, MODE = Register(31, 2, sign_bit=11), Register(33)
+TORQUE, ACCELERATION, GOAL = Register(40), Register(41), Register(42, 2, sign_bit=15)
+GOAL_TIME, SPEED_CAP, TORQUE_CAP = Register(44, 2), Register(46, 2), Register(48, 2)
+LOCK, POSITION, LOAD = Register(55), Register(56, 2, sign_bit=15), Register(60, 2, sign_bit=10)
+VOLTAGE, TEMPERATURE, ERRORS = Register(62), Register(63), Register(65)
+
+# The error byte, then everything from torque enable to temperature: one read shows it all.
+STATE = struct.Struct("<BBxH2xHH6xH2xHBB")
+STATE_SPANS = tuple(Register(TORQUE.address, STATE.size - 1 + spare) for spare in range(4))
+MODELS = {777: "STS3215", 2825: "STS3250", 11272: "SM8512BL"}
+SERIES = (8, 9)  # A model's low byte: SMS and STS. The SCS series has another table.
+
+
+class Feetech(Dialect):
+    name = "feetech"
+    header, width, status_mark = b"\xff\xff", 1, b""
+    bauds = (1_000_000, 115_200, 500_000, 250_000, 128_000, 76_800, 57_600, 38_400)
+    full_load = 1000
+    error_bits = {  # noqa: RUF012
+        0: (Cause.VOLTAGE, "voltage"),
+        1: (Cause.ENCODER_STALE, "encoder"),
+        2: (Cause.HEAT, "heat"),
+        3: (Cause.OVERLOAD, "current"),
+        5: (Cause.OVERLOAD, "overload"),
+    }
+    model, torque, goal, offset, watchdog = MODEL, TORQUE, GOAL, OFFSET, None
+
+    def check(self, start: bytes) -> bytes:
+        return b"%c" % (~sum(start[2:]) & 0xFF)
+
+    def model_name(self, model: int) -> str:
+        return MODELS.get(model, f"model {model}")
+
+    def settings(self, read: Reader) -> list[Settings]:
+        registers = (MODEL, FIRMWARE_MAJOR, FIRMWARE_MINOR, OFFSET, MIN_POSITION, MAX_POSITION)
+        rows = zip(*map(read, (*registers, MIN_VOLTAGE, MAX_VOLTAGE, MODE)), strict=True)
+        return [
+            Settings(
+                *(model, f"{major}.{minor}", offset, lowest, highest, (low / 10, high / 10)),
+                return_delay=0.0,  # The register has no effect on these servos.
+                problem=_problem(model, mode, lowest, highest),
+            )
+            for model, major, minor, offset, lowest, highest, low, high, mode in rows
+        ]
+
+    def sample(self, poll: Poller, read: Reader, trusted: list[int] | None) -> Sample:
+        rows = zip(*map(STATE.unpack_from, poll(STATE_SPANS)), strict=True)
+        errors, torque, goal, speed_cap, torque_cap, position, load, voltage, heat = rows
+        return Sample(
+            [value if value < 0x8000 else sign_magnitude(value, 15) for value in position],
+            goal,
+            [value if value < 0x400 else sign_magnitude(value, 10) for value in load],
+            *(voltage, heat, torque, errors),
+            caps=list(zip(torque_cap, speed_cap, strict=True)),
+        )
+
+    def caps(self, read: Reader, torque: float, speed: float) -> dict[Register, int]:
+        # A speed of 0 would mean no cap. 254 asks for the steepest ramp that the servo allows.
+        return {
+            TORQUE_CAP: min(max(round(torque * self.full_load), 1), *read(MAX_TORQUE)),
+            SPEED_CAP: min(max(round(speed / COUNT), 1), 0x7FFF),
+            GOAL_TIME: 0,
+            ACCELERATION: 254,
+        }
+
+
+def _problem(model: int, mode: int, lowest: int, highest: int) -> str | None:
+    if model & 0xFF not in SERIES:
+        return f"is model {model}, not of the STS or SMS series, which armlet drives"
+    if mode != 0:
+        return f"is in mode {mode}; set position mode (register 33 to 0) with Feetech's FD tool"
+    if lowest >= highest:
+        return (
+            f"has position limits {lowest} to {highest}, under which a goal may lie a turn away; "
+            "set them (registers 9 and 11) to 0 and 4095 with Feetech's FD tool"
+        )
+    return None
+
+
+FEETECH = Feetech()

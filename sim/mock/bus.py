@@ -1,0 +1,206 @@
+"""Servos on a half-duplex bus, each a table of registers, wired to a plant's joints."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ...controller.drivers.bus_dialect import (
+    BROADCAST,
+    COUNT,
+    READ,
+    SYNC_READ,
+    SYNC_WRITE,
+    TURN,
+    WRITE,
+    Dialect,
+    Register,
+)
+from ..plant import Plant
+
+FRAME_GAP = 0.004  # Half a frame is forgotten after this much silence [s].
+
+
+@dataclass
+class Servo:
+    """One servo's memory. A spare one (a gripper) has no joint and never turns."""
+
+    joint: int | None
+    table: bytearray = field(default_factory=lambda: bytearray(256))
+    saved: bytearray = field(default_factory=bytearray)  # The EEPROM: what a restart loads.
+    turns: int = 0  # Whole turns that the position register leaves out.
+    strained_since: float | None = None
+
+    def __getitem__(self, register: Register) -> int:
+        return register.decode(self.table[register.address : register.address + register.size])
+
+    def __setitem__(self, register: Register, value: int) -> None:
+        self.table[register.address : register.address + register.size] = register.encode(value)
+
+    def preset(self, register: Register, value: int) -> None:
+        """Set an EEPROM register, as another program might have before."""
+        self[register] = value
+        self.saved[register.address : register.address + register.size] = register.encode(value)
+
+
+class BusDevice(ABC):
+    """A servo for each joint of `plant`, and for each id in `spare`. See `Device`.
+
+    With no homing offset, a servo counts as the calibration in `plant.spec` says. Speed and
+    acceleration caps are stored, but motion follows the plant's servo figures.
+    """
+
+    dialect: Dialect
+    id_register: Register
+    eeprom_size: int
+
+    def __init__(self, plant: Plant, spare: Sequence[int] = ()) -> None:
+        self.plant = plant
+        calibrations = [joint.calibration for joint in plant.spec.joints]
+        self._zero = np.array([each.zero if each else TURN / 2 for each in calibrations])
+        self._sign = np.array([each.sign if each else 1 for each in calibrations])
+        self._pending, self._heard, self._now = b"", 0.0, 0.0
+        self.servos: dict[int, Servo] = {}  # By the id that each had at first.
+        for joint, number in [*enumerate(plant.spec.ids), *((None, number) for number in spare)]:
+            servo = self.servos[number] = Servo(joint)
+            for register, value in (self._factory() | {self.id_register: number}).items():
+                servo[register] = value
+            servo.saved = servo.table[: self.eeprom_size]
+        self._restart()
+
+    def exchange(self, data: bytes, now: float) -> bytes:
+        self._run_until(now)
+        if not data:
+            return b""
+        pending = self._pending if now - self._heard <= FRAME_GAP else b""
+        frames, self._pending = self.dialect.parse(pending + data)
+        self._heard = now
+        return b"".join([self._obey(number, body[0], body[1:]) for number, body in frames])
+
+    def reboot(self, now: float) -> bytes:
+        self._run_until(now)
+        self._restart()
+        return b""
+
+    def _run_until(self, now: float) -> None:
+        self.plant.advance(now)
+        self._now = now
+
+    def _restart(self, servos: Sequence[Servo] = ()) -> None:
+        for servo in servos or self.servos.values():
+            servo.table[:] = servo.saved.ljust(len(servo.table), b"\0")
+            servo.strained_since = None
+            self._boot(servo)
+            self._power(servo, on=False)
+
+    def _obey(self, number: int, instruction: int, parameters: bytes) -> bytes:
+        width = self.dialect.width
+        present = {servo[self.id_register]: servo for servo in self.servos.values()}
+        address = int.from_bytes(parameters[:width], "little")
+        count = int.from_bytes(parameters[width : 2 * width], "little")
+        rest = parameters[2 * width :]
+        if instruction in (READ, SYNC_READ):
+            self._sense()
+        if number == BROADCAST and instruction == SYNC_READ:
+            replies = []
+            for each in rest:
+                if each in present:
+                    replies.append(self._answer_read(present[each], address, count))
+                elif self._waits_its_turn:
+                    break
+            return b"".join(replies)
+        if number == BROADCAST and instruction == SYNC_WRITE:
+            for start in range(0, len(rest) - count, count + 1):
+                if servo := present.get(rest[start]):
+                    self._write(servo, address, rest[start + 1 : start + 1 + count])
+            return b""
+        replies = []
+        for each, servo in sorted(present.items()):
+            if number == each and instruction == READ:
+                replies.append(self._answer_read(servo, address, count))
+            elif number in (each, BROADCAST) and instruction == WRITE:
+                error = self._write(servo, address, parameters[width:])
+                if number == each and self._acknowledges(servo):
+                    replies.append(self._status(servo, b"", error))
+            elif number in (each, BROADCAST):
+                replies.append(self._answer_other(servo, instruction))
+        return b"".join(replies)
+
+    def _answer_read(self, servo: Servo, address: int, count: int) -> bytes:
+        return self._status(servo, servo.table[address : address + min(count, 250)])
+
+    def _status(self, servo: Servo, data: bytes | bytearray, error: int = 0) -> bytes:
+        body = b"%b%c%b" % (self.dialect.status_mark, error | self._flags(servo), data)
+        return self.dialect.frame(servo[self.id_register], body)
+
+    def _sense(self) -> None:
+        plant = self.plant
+        counts = np.rint(self._zero + self._sign * plant.encoders() / COUNT).tolist()
+        loads, heats = (self._sign * plant.load()).tolist(), plant.temperature.tolist()
+        for servo in self.servos.values():
+            if (joint := servo.joint) is None:
+                self._measure(servo, TURN // 2, 0.0, 30)
+            else:
+                self._measure(servo, int(counts[joint]), loads[joint], min(int(heats[joint]), 255))
+
+    def _counts(self, servo: Servo) -> float:
+        """Where the shaft truly is, with no homing offset and no wrapping."""
+        if (joint := servo.joint) is None:
+            return TURN / 2
+        return float(self._zero[joint] + self._sign[joint] * self.plant.angles[joint] / COUNT)
+
+    def _power(self, servo: Servo, *, on: bool) -> None:
+        servo[self.dialect.torque] = on
+        if servo.joint is not None:
+            self.plant.powered[servo.joint] = on
+
+    def _drive(self, servo: Servo, counts: float) -> None:
+        """Send the shaft to `counts`, measured as `_counts` does."""
+        if (joint := servo.joint) is not None:
+            self.plant.goal[joint] = self._sign[joint] * (counts - self._zero[joint]) * COUNT
+
+    def _blind(self, servo: Servo) -> bool:
+        return servo.joint is not None and bool(self.plant.blind[servo.joint])
+
+    def _strained(self, servo: Servo, load: float) -> bool:
+        """Whether the servo has pushed with over 80% of its torque for 2 s."""
+        if abs(load) <= 0.8:
+            servo.strained_since = None
+        elif servo.strained_since is None:
+            servo.strained_since = self._now
+        return servo.strained_since is not None and self._now - servo.strained_since > 2
+
+    # In a sync read, a servo stays silent unless the one listed before it has answered.
+    _waits_its_turn = False
+
+    @abstractmethod
+    def _factory(self) -> dict[Register, int]:
+        """The EEPROM of a new servo."""
+
+    @abstractmethod
+    def _boot(self, servo: Servo) -> None:
+        """Set the volatile registers as at power-on."""
+
+    @abstractmethod
+    def _measure(self, servo: Servo, counts: int, load: float, temperature: int) -> None:
+        """Update the registers that report, and trip any protection."""
+
+    @abstractmethod
+    def _write(self, servo: Servo, address: int, data: bytes) -> int:
+        """Take a write and return its error code."""
+
+    @abstractmethod
+    def _answer_other(self, servo: Servo, instruction: int) -> bytes: ...
+
+    @abstractmethod
+    def _acknowledges(self, servo: Servo) -> bool: ...
+
+    @abstractmethod
+    def _flags(self, servo: Servo) -> int:
+        """The bits of the error byte that every reply carries."""
+
+
+def covers(address: int, data: bytes, register: Register) -> bool:
+    """Whether writing `data` at `address` touches `register`."""
+    return address < register.address + register.size and register.address < address + len(data)
