@@ -78,7 +78,8 @@ def open_port(
             driven = connect(spec, link)
         except SafetyStop as error:
             raise InputError(f"Cannot use the arm on {port}: {error}") from error
-        yield Connection(driven, link.device.plant if isinstance(link, MockLink) else None)
+        with closing(driven):
+            yield Connection(driven, link.device.plant if isinstance(link, MockLink) else None)
 
 
 def _refuse_faults(port: str, faults: Sequence[str]) -> None:

@@ -53,6 +53,7 @@ class Core:
             wire.RELEASE: self._release,
             wire.PULSE: self._pulse,
             wire.TAP: self._tap,
+            wire.ACKNOWLEDGE: self._acknowledge,
         }
         self._release(b"")
 
@@ -149,14 +150,15 @@ class Core:
         if self.fault == wire.NO_FAULT:
             self.fault, self.fault_joint = fault, joint
 
-    def _clear_fault(self) -> None:
-        """Forget the fault, unless its cause is still there."""
+    # Each command returns whether it was carried out.
+
+    def _acknowledge(self, _: bytes) -> bool:
+        """Forget the fault, unless its cause is still there. A stopped arm stays stopped."""
         if not self.board.estop_pressed():
             self.fault, self.fault_joint = wire.NO_FAULT, wire.NO_JOINT
-        self._far_for = self._rested = 0
+        self._far_for = 0
         self._sample()
-
-    # Each command returns whether it was carried out.
+        return True
 
     def _configure(self, payload: bytes) -> bool:
         count, spare = divmod(len(payload) - wire.LIMITS_SIZE, wire.JOINT_SIZE)
@@ -183,17 +185,17 @@ class Core:
                     joints[index] = self.joints[index]
                 else:
                     joint.adopt(held[index])
-            self.state = wire.ON
+        if self.state == wire.CALIBRATING:
+            self.state = wire.STOPPED
         self.joints, self._moving = joints, False
         self.max_step, self.max_lead, self.speed, self.watchdog = step, lead, speed, watchdog
         self._budget = BURST * step
-        self._clear_fault()
-        return True
+        return self._acknowledge(b"")
 
     def _enable(self, _: bytes) -> bool:
         if not self.joints:
             return False
-        self._clear_fault()
+        self._acknowledge(b"")
         starting = self.state == wire.OFF
         for index, joint in enumerate(self.joints):
             if starting and not joint.can_start():
@@ -203,6 +205,7 @@ class Core:
         if starting:
             for joint in self.joints:
                 joint.setpoint, joint.trim, joint.driven = joint.angle, 0, False
+            self._rested = 0
             self._drive()  # Before power, or each servo would leap to its last position.
             self.board.switch_power(True)
         self.state = wire.ON

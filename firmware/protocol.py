@@ -31,6 +31,7 @@ RELAX = 8
 RELEASE = 9
 PULSE = 10
 TAP = 11
+ACKNOWLEDGE = 12
 REPLY = 0x80
 
 # Payloads, as struct formats.

@@ -80,7 +80,8 @@ class PicoArm:
     """PWM servos with encoders, behind the firmware. See `Arm` for each method.
 
     The board keeps the setpoint. It refuses steps that come faster than the arm file allows,
-    and if a move is followed by 0.2 s without any request, every step until `enable`.
+    and if a move is followed by 0.2 s without any request, every step until `enable`. A fault
+    is reported while its cause lasts, and at least once.
     """
 
     def __init__(self, spec: ArmSpec, link: Link) -> None:
@@ -90,7 +91,7 @@ class PicoArm:
         patience = max(LOST_AFTER_TICKS * spec.period, MIN_PATIENCE)
         self._port = PicoPort(link, self._joints, patience)
         self._reset: tuple[Fault, ...] = ()
-        self._enabled = False
+        self._enabled = self._reported = False
         if not self._port.command(wire.CONFIGURE, self._configuration):
             raise InputError(
                 "The board is holding a pose that this arm file's pulse ranges do not cover. "
@@ -104,6 +105,7 @@ class PicoArm:
                 return status
             # Only a board that has restarted forgets its joints. It comes back unpowered.
             if self._enabled:
+                self._enabled = False
                 self._reset = (Fault(Cause.DEVICE_RESET, detail="the board restarted"),)
             self._port.command(wire.CONFIGURE, self._configuration)
         raise SafetyStop(Fault(Cause.DEVICE_RESET, detail="the board keeps restarting"))
@@ -116,7 +118,12 @@ class PicoArm:
         return (*self._reset, Fault(cause, joint, detail))
 
     def read(self) -> Reading:
+        if self._reported:
+            # Or a fault whose cause has gone would turn away every later run.
+            self._port.command(wire.ACKNOWLEDGE)
         status = self._status()
+        faults = self._faults(status)
+        self._reset, self._reported = (), bool(faults)
         values = np.frombuffer(status.values, "<i4") / MICRO
         angles = values[: self._joints]
         return Reading(
@@ -125,7 +132,7 @@ class PicoArm:
             angles if status.state == wire.OFF else values[self._joints :],
             status.state == wire.ON,
             voltage=np.full(self._joints, status.supply),
-            faults=self._faults(status),
+            faults=faults,
         )
 
     def enable(self) -> None:
