@@ -4,41 +4,34 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol, cast
 
 import numpy as np
 import torch
 from gymnasium.vector import VectorEnv
 from threadpoolctl import threadpool_limits
 
-from ..controller.arrays import Floats
+from ..controller.arrays import AnyArray, Floats
 from ..controller.errors import InputError
+from .budget import Budget as Budget
+from .checkpoint import State
 from .heads import Head
 from .replay import Replay
 from .sac import Sac, SacSettings
+from .scaler import Scaler
 
 Features = Callable[[Floats], Floats]  # (batch, observation) → float32 (batch, features)
 
 RECENT_EPISODES = 500
 
 
-@dataclass(frozen=True)
-class Budget:
-    """Environment steps, or seconds of learning. Only steps make a run repeatable."""
+class Restorable(Protocol):
+    """What checkpoints need of a vector environment."""
 
-    steps: int | None = None
-    seconds: float | None = None
+    def state(self) -> State: ...
 
-    def __post_init__(self) -> None:
-        given = [amount for amount in (self.steps, self.seconds) if amount is not None]
-        if len(given) != 1 or not 0 <= given[0] < float("inf"):
-            raise InputError("Give either steps or seconds, as a finite number, 0 or more.")
-
-    def used(self, steps: int, seconds: float) -> float:
-        """The share spent, from 0 to 1."""
-        spent, limit = (seconds, self.seconds) if self.steps is None else (steps, self.steps)
-        return min(spent / limit, 1.0) if limit else 1.0
+    def restore(self, state: State) -> Floats:
+        """Go back to `state`, and return the observations there."""
 
 
 @contextmanager
@@ -67,12 +60,16 @@ class Trainer:
         settings: SacSettings,
         seed: int,
     ) -> None:
+        if settings.replay < env.num_envs * settings.lookahead:
+            raise InputError(f"sac.replay must be at least {env.num_envs * settings.lookahead}.")
         self.env, self.features, self.settings = env, features, settings
         self._current = features(env.reset(seed=seed)[0])
         size = self._current.shape[1]
         self.sac = Sac(size, head, settings, seed)
         self.replay = Replay(settings.replay, size, head.action_size, self.sac.device)
+        self.scaler = Scaler(size, settings.normalise) if settings.normalise else None
         self.steps, self.seconds = 0, 0.0
+        self._ages = np.zeros(env.num_envs, np.int64)  # Steps since each episode began.
         self._returns = np.zeros(env.num_envs)
         self.returns: deque[float] = deque(maxlen=RECENT_EPISODES)
         self.successes: deque[bool] = deque(maxlen=RECENT_EPISODES)
@@ -86,17 +83,27 @@ class Trainer:
         with one_thread():
             while (used := budget.used(self.steps, self.seconds)) < 1:
                 start = time.perf_counter()
-                self._collect()
-                if self.steps >= settings.warm_up:
-                    rate = settings.rate * (1 - used * (1 - settings.final_rate))
-                    for _ in range(settings.updates):
-                        batch = self.replay.sample(settings.batch, self.sac.generator)
-                        self.sac.update(batch, rate)
+                with torch.inference_mode():  # Spares every operation autograd's bookkeeping.
+                    self._collect()
+                    self._learn(settings.rate * (1 - used * (1 - settings.final_rate)))
                 self.seconds += time.perf_counter() - start
                 yield budget.used(self.steps, self.seconds)
 
+    def _learn(self, rate: float) -> None:
+        settings = self.settings
+        for _ in range(settings.updates if self.steps >= settings.warm_up else 0):
+            batch = self.replay.sample(settings.batch, self.sac.generator)
+            self.sac.update(self.scaler.batch(batch) if self.scaler else batch, rate)
+
+    def scaled(self, features: AnyArray, xp: Any = np) -> AnyArray:
+        """Features as the networks take them."""
+        return self.scaler.features(features, xp) if self.scaler else features
+
+    def act_greedily(self, observations: Floats) -> AnyArray:
+        return self.sac.act_greedily(self.scaled(self.features(observations)))
+
     def _collect(self) -> None:
-        action = self.sac.act(self._current)
+        action = self.sac.act(self.scaled(self._current))
         observation, reward, terminated, truncated, info = self.env.step(action)
         ended = np.flatnonzero(terminated | truncated)
         # The transition leads to where the episode ended, not to the next episode's start.
@@ -106,7 +113,13 @@ class Trainer:
         following = current.copy()
         following[ended] = features[len(observation) :]
         self.replay.add(self._current, following, action, reward, terminated)
+        if self.settings.lookahead > 1:
+            self.replay.look_ahead(self._ages, self.settings.lookahead, self.settings.gamma)
+        if self.scaler:
+            self.scaler.observe(self._current, reward)
         self._current = current
+        self._ages += 1
+        self._ages[ended] = 0
         self.steps += len(observation)
 
         self._returns += reward
@@ -114,6 +127,28 @@ class Trainer:
         self._returns[ended] = 0
         if "is_success" in info.get("final_info", ()):
             self.successes.extend(info["final_info"]["is_success"][ended].tolist())
+
+    def state(self) -> State:
+        """All that `restore` needs to go on exactly as if nothing had happened."""
+        return {
+            "sac": self.sac.state(),
+            "replay": self.replay.state(),
+            "scaler": self.scaler and self.scaler.state(),
+            "env": cast(Restorable, self.env).state(),
+            "clock": [self.steps, self.seconds],
+            "episodes": [self._ages, self._returns, list(self.returns), list(self.successes)],
+        }
+
+    def restore(self, state: State) -> None:
+        self.sac.restore(state["sac"])
+        self.replay.restore(state["replay"])
+        if self.scaler:
+            self.scaler.restore(state["scaler"])
+        self._current = self.features(cast(Restorable, self.env).restore(state["env"]))
+        self.steps, self.seconds = state["clock"]
+        self._ages, self._returns, returns, successes = state["episodes"]
+        self.returns = deque(returns, RECENT_EPISODES)
+        self.successes = deque(successes, RECENT_EPISODES)
 
     def scalars(self) -> dict[str, float]:
         """Where learning stands. Episode figures are of recent exploring episodes."""
