@@ -1,5 +1,6 @@
 """Loading and editing arm files."""
 
+import os
 import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from .arm_mistakes import explain_syntax, explain_value, wrong_units
 from .errors import InputError
 from .files import read_text, write_atomically
 from .spec import FORMAT, ArmSpec
@@ -28,10 +30,12 @@ def arm_text(arm: str | Path) -> str:
     """The TOML of a built-in arm or an arm file."""
     if isinstance(arm, str) and arm in built_in_arms():
         arm = BUILT_IN / f"{arm}.toml"
-    elif not Path(arm).exists():
+    elif not os.path.lexists(arm):
         raise InputError(
             f"{arm} is neither an arm file nor a built-in arm ({', '.join(built_in_arms())})."
         )
+    elif Path(arm).suffix.lower() in (".urdf", ".xacro"):
+        raise InputError(f"{arm} is no arm file. Make one: armlet new arm.toml --urdf {arm}")
     return read_text(Path(arm), "arm file", MAX_BYTES)
 
 
@@ -39,13 +43,22 @@ def parse_arm(text: str, source: str | Path) -> ArmSpec:
     """Check an arm file's text. Errors name `source` and the place in it."""
     try:
         table = tomllib.loads(text)
-        if isinstance(version := table.get("format"), int) and version != FORMAT:
-            raise InputError(
-                f"Arm file {source} has format {version}; this armlet reads {FORMAT}. Upgrade it."
-            )
-        return msgspec.convert(table, ArmSpec)
-    except (tomllib.TOMLDecodeError, msgspec.ValidationError) as error:
-        raise InputError(f"Arm file {source}: {str(error).replace('`$.', '`')}") from error
+    except ValueError as error:
+        raise InputError(f"Arm file {source}: {explain_syntax(error, text)}") from error
+    except RecursionError as error:
+        raise InputError(f"Arm file {source}: its brackets nest too deeply.") from error
+    if isinstance(version := table.get("format"), int) and version != FORMAT:
+        advice = "Upgrade armlet." if version > FORMAT else f"Write format = {FORMAT}."
+        raise InputError(
+            f"Arm file {source} has format {version}; this armlet reads format {FORMAT}. {advice}"
+        )
+    try:
+        spec = msgspec.convert(table, ArmSpec)
+    except msgspec.ValidationError as error:
+        raise InputError(f"Arm file {source}: {explain_value(error, table)}") from error
+    if mistake := wrong_units(spec):
+        raise InputError(f"Arm file {source}: {mistake}")
+    return spec
 
 
 def load_arm(arm: str | Path | ArmSpec = DEFAULT_ARM) -> ArmSpec:

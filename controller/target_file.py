@@ -3,7 +3,8 @@
 import csv
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +18,7 @@ from .workspace import check_targets
 MAX_BYTES = 20_000_000
 MAX_TARGETS = 100_000
 MAX_TITLE_LINES = 50
+MAX_TITLE_WIDTH = 2000
 DELIMITERS = ";\t,| "  # The comma comes after those beside which it is a decimal mark.
 AXES = ("x", "y", "z")
 UNITS_PER_METRE = {
@@ -24,6 +26,7 @@ UNITS_PER_METRE = {
     **dict.fromkeys(("cm", "centimetres", "centimeters"), 100),
     **dict.fromkeys(("mm", "millimetres", "millimeters"), 1000),
 }
+EMPTY = "it holds no targets. Write one x,y,z a line, in metres."
 FILLER_WORDS = {"target", "tip", "goal", "pos", "position", "coord", "coordinate"}
 
 
@@ -77,7 +80,7 @@ def _parse(lines: list[str]) -> tuple[list[int], Floats]:
             values.append(value)
         numbers.append(number)
     if not numbers:
-        raise ValueError("it holds no targets. Write one x,y,z a line, in metres.")
+        raise ValueError(EMPTY)
     return numbers, np.reshape(values, (-1, 3)) / layout.units_per_metre
 
 
@@ -85,17 +88,18 @@ def _rows(lines: list[str], start: int, delimiter: str) -> Iterator[tuple[int, l
     """Line number and cells of each row from `start` on, less comments and empty rows."""
     # Comments go first: a quote inside one would swallow the lines after it.
     kept = ("" if _is_comment(line) else line.strip(" ") for line in lines[start:])
-    reader = csv.reader(kept, delimiter=delimiter, skipinitialspace=True)
-    read = 0
+    reader = csv.reader(kept, delimiter=delimiter, skipinitialspace=True, strict=True)
+    number = start + 1
     try:
         for row in reader:
-            number, read = start + read + 1, reader.line_num
-            if read + start > number and _holds_target(lines[number : start + read], delimiter):
-                raise csv.Error("a quote is not closed")
+            end = start + reader.line_num
+            if end > number and _holds_target(lines[number : end - 1], delimiter):
+                raise csv.Error("targets lie inside quotes")
             if cells := _trimmed(row):
                 yield number, cells
+            number = end + 1
     except csv.Error as error:
-        raise ValueError(f"line {start + reader.line_num} is not CSV: {error}.") from error
+        raise ValueError(f"line {number} is not CSV; a quote is not closed, or stray.") from error
 
 
 def _is_comment(line: str) -> bool:
@@ -104,11 +108,11 @@ def _is_comment(line: str) -> bool:
 
 
 def _holds_target(lines: list[str], delimiter: str) -> bool:
-    return any(sum(map(_is_number, line.split(delimiter))) >= len(AXES) for line in lines[:-1])
+    return any(sum(map(_is_number, line.split(delimiter))) >= len(AXES) for line in lines)
 
 
 def _split(line: str, delimiter: str) -> list[str]:
-    head = line.strip(" ")[:10_000]
+    head = line.strip(" ")[:MAX_TITLE_WIDTH]
     return _trimmed(next(csv.reader([head], delimiter=delimiter, skipinitialspace=True)))
 
 
@@ -121,7 +125,8 @@ def _trimmed(row: list[str]) -> list[str]:
 
 def _number(cell: str) -> float | None:
     try:
-        return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+        # Python would read 0_2 as 2.
+        return float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-").replace("_", " "))
     except ValueError:
         return None
 
@@ -132,28 +137,43 @@ def _is_number(cell: str) -> bool:
 
 def _find_layout(lines: list[str]) -> Layout:
     """Find the header or the first target. Only what cannot be either is passed over as a title."""
-    doubtful = None
+    doubtful = hint = None
     filled = ((index, line) for index, line in enumerate(lines) if line.strip(DELIMITERS))
-    for _, (index, line) in zip(range(MAX_TITLE_LINES), filled, strict=False):
+    for index, line in islice(filled, MAX_TITLE_LINES):
+        comment = _is_comment(line)
         splits = {delimiter: _split(line, delimiter) for delimiter in DELIMITERS}
-        if not _is_comment(line):
-            for delimiter, cells in splits.items():
-                if sum(map(_is_number, cells)) >= len(AXES):
-                    if doubtful:
-                        raise ValueError(doubtful)
-                    return Layout(delimiter, index)
         for delimiter, cells in splits.items():
-            if layout := _from_header(cells, delimiter, index):
-                return layout
-        if not _is_comment(line):
-            doubtful = doubtful or _doubt(index + 1, line, splits)
-    raise ValueError(doubtful or "it holds no targets. Write one x,y,z a line, in metres.")
+            if not comment and sum(map(_is_number, cells)) >= len(AXES):
+                if doubtful:
+                    raise ValueError(doubtful)
+                return _below_title(Layout(delimiter, index), len(cells), hint)
+        for delimiter, cells in splits.items():
+            names = cells[1:] if delimiter == " " and cells[:1] == ["#"] else cells
+            if layout := _from_header(names, delimiter, index):
+                if not comment and delimiter != " ":
+                    return layout
+                hint = layout
+                break
+        else:
+            doubtful = doubtful or (None if comment else _doubt(index + 1, line, splits))
+    raise ValueError(doubtful or EMPTY)
+
+
+def _below_title(layout: Layout, width: int, hint: Layout | None) -> Layout:
+    """Heed a comment or a line of words that names the axes, if it can be the rows' header."""
+    if hint and len(hint.header or ()) == width:
+        return replace(hint, delimiter=layout.delimiter, start=layout.start)
+    if hint and list(hint.columns) != sorted(hint.columns):
+        raise ValueError(f"line {hint.start + 1} names the axes, but is no header like x,y,z.")
+    return layout
 
 
 def _doubt(number: int, line: str, splits: dict[str, list[str]]) -> str | None:
     """Why a line above a list without a header may be a broken target or header, not a title."""
     for delimiter, cells in splits.items():
-        numeric = sum(map(_is_number, cells))
+        numeric = sum(
+            re.fullmatch(r"\W*[\d.,]*\d\s*[a-z]{0,2}\W*", cell) is not None for cell in cells
+        )
         if numeric and 2 * numeric >= len(cells) + (delimiter == " "):
             return f"line {number} ({line[:60]!r}) is not three numbers x, y, z."
     if any(len(cells) >= len(AXES) for delimiter, cells in splits.items() if delimiter != " "):
