@@ -92,7 +92,7 @@ class Shapes:
 
     def body_gap(self, frames: Floats, target: Floats) -> Floats:
         """Between the target ball [..., 3] and the arm less its tool links [m], shape [...]."""
-        offsets = self.chain.locate(frames, self._body) - target[..., None]
+        offsets = self.chain.locate(frames, self._body) - target[..., None].astype(self.dtype)
         nearest = (_length(offsets) - self._body_radii).min(axis=-1, initial=np.inf)
         return nearest - self.spec.workspace.ball_radius
 

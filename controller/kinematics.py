@@ -72,6 +72,8 @@ class Chain:
     def frames(self, angles: AnyArray, xp: Any = np) -> AnyArray:
         """The base's and each link's transform side by side: [..., N] → [..., 3, 4 (N + 1)]."""
         batch = angles.shape[:-1] if xp is np else (-1,)
+        if xp is np:
+            angles = angles.astype(self.dtype, copy=False)
         columns = xp.reshape(angles, (-1, self.count)).mT
         basis = xp.stack([xp.ones_like(columns), xp.sin(columns), xp.cos(columns)], axis=-1)
         local = xp.reshape(basis @ xp.asarray(self._terms), (self.count, -1, 4, 4))

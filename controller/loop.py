@@ -47,7 +47,7 @@ class Loop:
         self.guard, self.supervisor = Guard(self.shapes), Supervisor(self.spec)
         self.stay = np.full(len(self.spec.joints), STAY)
         self.ticks = 0
-        self._held = False
+        self._held, self._folded = False, True
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
@@ -171,6 +171,24 @@ class Loop:
         for _ in range(round(seconds / self.spec.period)):
             self.tick(lambda _: (self.stay, 0.0))
 
+    def towards(self, angles: Floats, stride: float) -> tuple[Ints, float]:
+        """The command that takes each setpoint towards `angles` [rad], by `stride` at most."""
+        error = angles - self.reading.setpoint
+        distance = np.abs(error) * (np.abs(error) > self.spec.control.min_step / 2)
+        size = distance[distance > 0].min(initial=stride)
+        return STAY + np.sign(error).astype(int) * (distance > 0), size
+
+    @property
+    def folded(self) -> bool:
+        """Whether the arm has yet to get clear of the table and itself since it was enabled.
+
+        Policies never learn such poses, so the arm leaves them by heading for its home pose.
+        """
+        if self._folded:
+            clearance = self.shapes.clearance(self.chain.frames(self.reading.angles))
+            self._folded = bool(clearance < self.guard.clearance)
+        return self._folded
+
     def move_to(self, angles: Floats, speed: float = 0.5) -> bool:
         """Move the setpoint to `angles` [rad], each joint at `speed` [rad/s], and let it arrive.
 
@@ -181,15 +199,9 @@ class Loop:
         if np.shape(angles) != self.stay.shape or not (np.isfinite(angles).all() and stride > 0):
             raise InputError(f"A pose is {len(self.stay)} finite angles, at a speed above 0.")
 
-        def towards(_: Floats) -> tuple[Ints, float]:
-            error = angles - self.reading.setpoint
-            distance = np.abs(error) * (np.abs(error) > control.min_step / 2)
-            size = min(stride, distance[distance > 0].min(initial=stride))
-            return STAY + np.sign(error).astype(int) * (distance > 0), size
-
         still = 0
         while still * self.spec.period < STILL_TIME:
             before = np.abs(angles - self.reading.setpoint).sum()
-            self.tick(towards)
+            self.tick(lambda _: self.towards(angles, stride))
             still = 0 if np.abs(angles - self.reading.setpoint).sum() < before - 1e-6 else still + 1
         return bool(np.abs(angles - self.reading.setpoint).max() <= control.min_step)

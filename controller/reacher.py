@@ -49,14 +49,15 @@ class Reacher:
         self.loop, self.policy = loop, policy
         self.tolerance = check_tolerance(loop.spec, tolerance)
         self.error = math.inf  # As of the last tick [m].
+        self._home = loop.spec.column("home")
         self._resting = False
         self._near_ticks = self._still_ticks = 0
-        self._settle_ticks = math.ceil(SETTLE_TIME / loop.spec.period - 1e-9)
+        self.settle_ticks = math.ceil(SETTLE_TIME / loop.spec.period - 1e-9)
 
     @property
     def settled(self) -> bool:
         # The first still tick starts the interval, and the last one ends it.
-        return self._still_ticks > self._settle_ticks
+        return self._still_ticks > self.settle_ticks
 
     def step(self, target: Floats, aim: Floats | None = None) -> Tick:
         """Run one tick towards a checked `target` [m]. The policy is shown `aim`, if given."""
@@ -68,6 +69,8 @@ class Reacher:
         return tick
 
     def _decide(self, observed: Floats, goal: Floats) -> tuple[Ints, float]:
+        if self.loop.folded:
+            return self.loop.towards(self._home, self.loop.spec.control.max_step)
         share = math.dist(self.loop.chain.tip(observed), goal) / self.tolerance
         self._near_ticks = self._near_ticks + 1 if share < RESUME_BEYOND else 0
         patient = self._near_ticks * self.loop.spec.period < PATIENCE

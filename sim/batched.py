@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..controller.arrays import Flags, Floats
 from ..controller.collision import Shapes
@@ -22,7 +23,8 @@ class Contacts(NamedTuple):
 class BatchedSimulator:
     """`count` arms that follow their goals as the servo model says.
 
-    `figures` replaces the arm file's servo figures, and may differ from arm to arm.
+    `figures` replaces the arm file's servo figures, and may differ from arm to arm. `dtype` is
+    that of the geometry.
     """
 
     def __init__(
@@ -31,14 +33,23 @@ class BatchedSimulator:
         count: int = 1,
         figures: Figures | None = None,
         substep: float = SUBSTEP,
+        dtype: DTypeLike = np.float64,
     ) -> None:
         self.spec, self.count = spec, count
-        self.shapes = Shapes(spec)
+        self.shapes = Shapes(spec, dtype)
         self.chain = self.shapes.chain
         self.angles: Floats = np.tile(spec.column("home"), (count, 1))  # True angles [rad].
         self.servos = Servos(figures or Figures.of(spec), self.angles, substep)
         self.gravity: Floats = np.zeros_like(self.angles)  # About each joint [N·m].
+        self._framed: Floats | None = None
         self._yields = bool(self.servos.figures.sag.any() or self.servos.figures.backlash.any())
+
+    @property
+    def frames(self) -> Floats:
+        """`Chain.frames` of the true angles, worked out once per pose."""
+        if self._framed is not self.angles:
+            self._framed, self._frames = self.angles, self.chain.frames(self.angles)
+        return self._frames
 
     def place(self, angles: Floats, rows: Rows = ...) -> None:
         """Put the chosen arms at rest at `angles` [rad]."""
@@ -54,20 +65,23 @@ class BatchedSimulator:
     def weigh(self) -> None:
         """Load the servos with gravity at the present pose, which changes slowly."""
         if self._yields:
-            self.gravity = self.chain.gravity_torque(self.chain.frames(self.angles))
+            self.gravity = self.chain.gravity_torque(self.frames)
             self.servos.bear(self.gravity)
 
     def advance(self, goals: Floats, substeps: int) -> None:
         """Follow `goals` [rad], shape (arms, N)."""
         self.angles = self.servos.advance(goals, substeps).copy()
 
-    def contacts(self, targets: Floats) -> Contacts:
-        """What the arms touch now, given their targets [m], shape (arms, 3)."""
-        frames, shapes = self.chain.frames(self.angles), self.shapes
+    def contacts(self, targets: Floats, margin: float = 0.0) -> Contacts:
+        """What the arms touch now, given their targets [m], shape (arms, 3).
+
+        The body counts as touching within `margin` [m] of the ball.
+        """
+        frames, shapes = self.frames, self.shapes
         closed = shapes.gaps(frames) < 0
         kinds = (shapes.table_gaps, shapes.self_gaps, shapes.keep_out_gaps)
         table, itself, keep_out = (closed[:, kind].any(axis=1) for kind in kinds)
-        return Contacts(table, itself, keep_out, shapes.body_gap(frames, targets) < 0)
+        return Contacts(table, itself, keep_out, shapes.body_gap(frames, targets) < margin)
 
     def close(self) -> None:
         """Free whatever the simulator holds."""

@@ -4,6 +4,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from ..controller.arrays import Flags, Floats
 from ..controller.errors import InputError
@@ -27,8 +28,9 @@ class BulletSimulator(BatchedSimulator):
         count: int = 1,
         figures: Figures | None = None,
         substep: float = SUBSTEP,
+        dtype: DTypeLike = np.float64,
     ) -> None:
-        super().__init__(spec, count, figures, substep)
+        super().__init__(spec, count, figures, substep, dtype)
         self.world = world = World()
         world.setGravity(0, 0, -GRAVITY)
         world.setPhysicsEngineParameter(
@@ -112,14 +114,16 @@ class BulletSimulator(BatchedSimulator):
             [[state[0] for state in world.getJointStates(body, joints)] for body in self.bodies]
         )
 
-    def contacts(self, targets: Floats) -> Contacts:
-        found = [self._contacts(row, target) for row, target in enumerate(targets + self._places)]
+    def contacts(self, targets: Floats, margin: float = 0.0) -> Contacts:
+        found = [self._contacts(row, at, margin) for row, at in enumerate(targets + self._places)]
         return Contacts(*np.array(found).T)
 
-    def _contacts(self, row: int, target: Floats) -> tuple[bool, bool, bool, bool]:
+    def _contacts(self, row: int, target: Floats, margin: float) -> tuple[bool, bool, bool, bool]:
         closest, body, shapes = self.world.getClosestPoints, self.bodies[row], self.shapes
         first_tool_link = len(self._joints) - self.spec.tool.links
-        on_ball = closest(body, -1, 0.0, collisionShapeB=self._ball, collisionShapePositionB=target)
+        on_ball = closest(
+            body, -1, margin, collisionShapeB=self._ball, collisionShapePositionB=target
+        )
         return (
             any(point[3] in shapes.table_links for point in closest(body, self._tables[row], 0.0)),
             any(closest(body, body, 0.0, a, b) for a, b in shapes.link_pairs),

@@ -1,0 +1,108 @@
+"""`armlet eval`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter, validators
+
+from . import options
+
+ANIMATED_TICKS = 300
+
+
+def command(
+    policy: options.Policy,
+    /,
+    *,
+    port: options.Port,
+    arm: options.PolicyArm = None,
+    episodes: int = 100,
+    seed: options.Seed = 0,
+    tolerance: options.Tolerance = None,
+    timeout: Annotated[float, Parameter(validator=validators.Number(gt=0, lte=3600))] = 8.0,
+    compare: Annotated[bool | None, Parameter(negative="--no-compare")] = None,
+    out: Path | None = None,
+    animation: Path | None = None,
+    yes: options.Yes = False,
+    json: options.Json = False,
+) -> None:
+    """Score a policy on random targets, each started from wherever the last one left the arm.
+
+    An episode succeeds when the tip stays within the tolerance for 0.5 s with no joint commanded
+    to move, and nothing was touched. Simulated ports judge the true tip; serial ones the encoders.
+
+    Example: `armlet eval desk7 --port mock`
+
+    Parameters
+    ----------
+    episodes
+        How many targets.
+    timeout
+        Time allowed to arrive and settle [s].
+    compare
+        Also run the same targets on each simulator, and with two classical baselines.
+        Default: on, unless --json is given.
+    out
+        Save every episode to this new JSON file, for `armlet report`.
+    animation
+        Save the first targets as this new GIF.
+    """
+    from rich.progress import track
+
+    from ...controller.errors import require
+    from ...controller.files import refuse_existing
+    from ...controller.policy import load_policy
+    from ...controller.reacher import check_tolerance
+    from ...controller.tick import Tick
+    from ..consent import confirm_motion
+    from ..evaluation import Evaluation, evaluation_targets, play
+    from ..ports import open_port
+    from ..running import choose_arm
+    from ..scoring import rivals, score_table, verdicts
+    from ..session import recorded_loop
+    from .output import messages, print_json, results
+
+    model = load_policy(policy)
+    spec = choose_arm(model, arm, port)
+    tolerance = check_tolerance(spec, tolerance)
+    targets = evaluation_targets(spec, episodes, seed, model)
+    for path in filter(None, (out, animation)):
+        refuse_existing(path)
+    if animation:
+        require("PIL", "sim")
+    opening: list[Tick] = []
+
+    def keep(tick: Tick) -> None:
+        if tick.index < ANIMATED_TICKS:
+            opening.append(tick)
+
+    with open_port(port, spec, seed=seed) as (driven, plant):
+        confirm_motion(port, f"{spec.name} will go to {episodes} random targets", yes=yes)
+        with recorded_loop(driven, listeners=[keep], port=port, policy=policy) as loop:
+            playing = play(loop, plant, model, targets, tolerance, timeout)
+            # A paused terminal would hold up the loop, so a real arm gets no progress bar.
+            quiet = plant is None or not messages.is_terminal
+            played = list(
+                track(
+                    playing, "Reaching", episodes, console=messages, transient=True, disable=quiet
+                )
+            )
+    evaluations = [main := Evaluation(spec, policy, port, tolerance, plant is not None, played)]
+    if out:
+        main.save(out)
+    if animation:
+        from ..animation import save_animation
+
+        save_animation(spec, opening, animation)
+    if not json if compare is None else compare:
+        with messages.status("Running the same targets on the simulators and with the baselines"):
+            evaluations += rivals(model, main, targets, timeout)
+    if json:
+        print_json({**main.summary(), "comparison": [rival.summary() for rival in evaluations[1:]]})
+        return
+    results.print(
+        f"{spec.name}: {episodes} targets, within {tolerance * 1000:g} mm in {timeout:g} s"
+    )
+    results.print(score_table(evaluations), soft_wrap=False)
+    for verdict in verdicts(evaluations):
+        results.print(verdict)

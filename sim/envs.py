@@ -1,0 +1,9 @@
+"""Registers armlet's tasks with Gymnasium: `gymnasium.make("armlet.sim.envs:armlet/Reach-v0")`."""
+
+import gymnasium
+
+gymnasium.register(
+    "armlet/Reach-v0",
+    entry_point=f"{__package__}.reach:ReachEnv",
+    vector_entry_point=f"{__package__}.reach:ReachVectorEnv",
+)

@@ -1,0 +1,204 @@
+"""The reach task, written once for any number of arms on either simulator."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import numpy as np
+from gymnasium import Env, spaces
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space
+
+from ..controller.arm import STAY
+from ..controller.arm_file import DEFAULT_ARM, load_arm
+from ..controller.arrays import Flags, Floats, Ints
+from ..controller.compensation import Compensator
+from ..controller.errors import InputError
+from ..controller.guard import Guard
+from ..controller.servo import SUBSTEP
+from ..controller.spec import ArmSpec
+from ..controller.stepping import step_size
+from .plant import SIMULATORS, Physics
+from .reward import Reward, RewardWeights, Transition
+from .servo_draws import ideal_servos, randomised_figures
+from .starts import Starts
+
+ServoChoice = Literal["ideal", "modelled", "randomised"]
+Info = dict[str, Any]
+
+TIME_LIMIT = 5.0  # [s]
+CHAINED_SHARE = 0.5  # Of episodes that start where the last one left the arm.
+BODY_MARGIN = 1.0  # In clearances. The ball counts as this much larger, as real arms cut corners.
+
+
+class ReachVectorEnv(VectorEnv[Floats, Ints, Any]):
+    """Touch a target with the tip.
+
+    | | Values |
+    |---|---|
+    | Observation | N joint angles [rad], target xyz [m] |
+    | Action | Per joint: 0 left, 1 stay, 2 right, by `step_size`, through the guard |
+    | Reward | `RewardWeights`, or any function of a `Transition` |
+    | Terminated | The tip is within `tolerance` [m], or the arm touched something |
+    | Truncated | After TIME_LIMIT |
+
+    `servos` matters only for arms that use lag compensation: `ideal` is how they then appear to
+    the policy, and the other two run the servo model and the compensator. `free` lists the
+    joints that may move. An episode's last step already returns the next one's first observation.
+    """
+
+    metadata: ClassVar[Info] = {"autoreset_mode": AutoresetMode.SAME_STEP}  # type: ignore[misc]
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        arm: str | Path | ArmSpec = DEFAULT_ARM,
+        sim: Physics = "batched",
+        servos: ServoChoice = "ideal",
+        reward: Reward | None = None,
+        tolerance: float | None = None,
+        free: Sequence[int] | None = None,
+    ) -> None:
+        self.num_envs, self.arm = num_envs, load_arm(arm)
+        spec, control, joints = self.arm, self.arm.control, len(self.arm.joints)
+        self.reward, self.tolerance = reward or RewardWeights(), tolerance or control.tolerance
+        self._compensated = control.compensate and servos != "ideal"
+        true = ideal_servos(spec) if control.compensate and servos == "ideal" else spec
+        # A fixed draw, so that the seed given to `reset` alone decides an episode.
+        varied = randomised_figures(true, num_envs, np.random.default_rng(0))
+        # With no delay and no ramp to resolve, one substep a tick is exact.
+        self._substeps = math.ceil(spec.period / SUBSTEP - 1e-9) if varied.delay.any() else 1
+        self.simulator = SIMULATORS[sim](
+            true,
+            num_envs,
+            varied if servos == "randomised" else None,
+            spec.period / self._substeps,
+            np.float32,
+        )
+        self.shapes, self.chain = self.simulator.shapes, self.simulator.chain
+        self.guard = Guard(self.shapes)
+        self.set_free(free)
+
+        extent = np.abs([spec.workspace.lower, spec.workspace.upper]).max()
+        bound = np.array([2 * np.pi + 1] * joints + [extent] * 3, dtype=np.float32)
+        self.single_observation_space = spaces.Box(-bound, bound)
+        self.single_action_space = spaces.MultiDiscrete([3] * joints)
+        self.observation_space = batch_space(self.single_observation_space, num_envs)
+        self.action_space = batch_space(self.single_action_space, num_envs)
+
+    def set_free(self, free: Sequence[int] | None) -> None:
+        """Choose the joints that may move. Episodes that start from now on suit them."""
+        joints = range(self.chain.count)
+        if free is not None and not (free and set(free) <= set(joints)):
+            raise InputError(f"Free joints are numbered 0 to {joints[-1]}, not {list(free)}.")
+        self.free: Flags = np.isin(joints, joints if free is None else free)
+        subset = None if self.free.all() else self.free
+        self._starts = Starts(self.shapes, subset, np.random.default_rng(0))
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Floats, Info]:
+        super().reset(seed=seed)
+        shape = (self.num_envs, self.chain.count)
+        self.setpoint, self.observed = np.zeros(shape), np.zeros(shape)
+        self.target = np.zeros((self.num_envs, 3))
+        self._distance, self._ticks = np.zeros(self.num_envs), np.zeros(self.num_envs, dtype=int)
+        self._compensator = Compensator(self.arm, self.setpoint, self.observed)
+        self._restart(np.arange(self.num_envs), np.zeros(self.num_envs, dtype=bool))
+        return self._observation(), {}
+
+    def _observation(self) -> Floats:
+        return np.concatenate([self.observed, self.target], axis=1, dtype=np.float32)
+
+    def _restart(self, rows: Ints, may_chain: Flags) -> None:
+        rng = self.np_random
+        fresh = rows[~may_chain | (rng.random(len(rows)) >= CHAINED_SHARE)]
+        self.setpoint[fresh] = self.observed[fresh] = poses = self._starts.pose(len(fresh), rng)
+        self.simulator.place(poses, fresh)
+        if self._compensated:
+            self._compensator.restart(poses, fresh)
+        frames = self.chain.frames(self.observed[rows])
+        self.target[rows] = self._starts.target(frames, rng)
+        self._distance[rows] = self._distances(frames, self.target[rows])
+        self._ticks[rows] = 0
+
+    def _distances(self, frames: Floats, targets: Floats) -> Floats:
+        return np.linalg.norm(self.chain.tip_of(frames) - targets, axis=1)
+
+    def _move(self, actions: Ints) -> Flags:
+        """Step the setpoints through the guard; return which arms it kept off something."""
+        guard, size = self.guard, step_size(self.arm.control, self._distance)[:, None]
+        move = (actions - STAY) * self.free
+        move = guard.limits.allowed(self.setpoint, self.simulator.angles, move, size)
+        # The guard's search is costly, so only moves that end too near something go through it.
+        ahead = self.chain.frames(self.setpoint + move * size)
+        blocked = self.shapes.clearance(ahead) < guard.clearance
+        if blocked.any():
+            pose = self.setpoint[blocked]
+            verdict = guard.check(
+                pose, pose, np.stack([pose, pose]), move[blocked] + STAY, size[blocked, 0]
+            )
+            move[blocked], size[blocked, 0] = verdict.action - STAY, verdict.size
+        self.setpoint += move * size
+        return blocked
+
+    def advance(self, actions: Ints) -> tuple[Floats, Floats, Flags, Flags, Flags]:
+        """One tick with no reset: observation, reward, terminated, truncated and success."""
+        simulator, blocked = self.simulator, self._move(actions)
+        simulator.weigh()
+        simulator.advance(self.setpoint, self._substeps)
+        frames, self.observed = simulator.frames, simulator.angles.copy()
+        touches = simulator.contacts(self.target, BODY_MARGIN * self.guard.clearance)
+        if self._compensated:
+            angles = simulator.servos.figures.encode(simulator.angles, self.np_random)
+            self.observed = self._compensator.update(self.setpoint, angles)
+            frames = self.chain.frames(self.observed)
+
+        before, self._distance = self._distance, self._distances(frames, self.target)
+        crashed = touches.table | touches.itself | touches.keep_out
+        hit = (self._distance < self.tolerance) & ~crashed & ~touches.body
+        reach = self.chain.reach
+        step = Transition(
+            before / reach, self._distance / reach, hit, crashed, touches.body, blocked
+        )
+        terminated = hit | crashed | touches.body
+        self._ticks += 1
+        truncated = ~terminated & (self._ticks * self.arm.period >= TIME_LIMIT - 1e-9)
+        return self._observation(), self.reward(step), terminated, truncated, hit
+
+    def step(self, actions: Ints) -> tuple[Floats, Floats, Flags, Flags, Info]:
+        observation, reward, terminated, truncated, hit = self.advance(np.asarray(actions))
+        ended, info = terminated | truncated, {}
+        if len(rows := np.flatnonzero(ended)):
+            final = {"is_success": hit, "_is_success": ended}
+            info = {"final_obs": observation, "final_info": final}
+            info |= {"_final_obs": ended, "_final_info": ended}
+            self._restart(rows, (hit | truncated)[rows])
+            observation = self._observation()
+        return observation, reward, terminated, truncated, info
+
+    def close_extras(self, **kwargs: Any) -> None:
+        self.simulator.close()
+
+
+class ReachEnv(Env[Floats, Ints]):
+    """One arm of `ReachVectorEnv`, which takes the same keywords. Each episode starts afresh."""
+
+    def __init__(self, **settings: Any) -> None:
+        self.task = ReachVectorEnv(1, **settings)
+        self.observation_space = self.task.single_observation_space
+        self.action_space = self.task.single_action_space
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Floats, Info]:
+        super().reset(seed=seed)
+        self.task.np_random = self.np_random
+        return self.task.reset()[0][0], {}
+
+    def step(self, action: Ints) -> tuple[Floats, float, bool, bool, Info]:
+        observation, reward, terminated, truncated, hit = self.task.advance(
+            np.asarray(action)[None]
+        )
+        info = {"is_success": bool(hit[0])}
+        return observation[0], float(reward[0]), bool(terminated[0]), bool(truncated[0]), info
+
+    def close(self) -> None:
+        self.task.close()

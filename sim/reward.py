@@ -1,0 +1,48 @@
+"""The reach task's reward."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from ..controller.arrays import Flags, Floats
+
+NEAR = 0.0025  # In reaches. Nearer than about this, the log term stops growing.
+
+
+class Transition(NamedTuple):
+    """What one tick did to each arm, shape (arms,). Distances are in units of the arm's reach."""
+
+    before: Floats  # From tip to target.
+    after: Floats
+    hit: Flags
+    table: Flags  # A link touched the table, another link or a keep-out box.
+    body: Flags  # The body touched the target.
+    blocked: Flags  # The guard had to keep the arm off something.
+
+
+Reward = Callable[[Transition], Floats]
+
+
+class RewardWeights(Struct, frozen=True, forbid_unknown_fields=True):
+    """The default reward: a weighted sum."""
+
+    closer: float = 8.0  # Per reach gained.
+    log_closer: float = 0.3  # Per e-fold gained, so that the last millimetres count too.
+    hit: float = 2.0
+    table: float = -8.0
+    body: float = -8.0
+    blocked: float = -0.4
+    tick: float = -0.02
+
+    def __call__(self, step: Transition) -> Floats:
+        return (
+            self.closer * (step.before - step.after)
+            + self.log_closer * np.log((step.before + NEAR) / (step.after + NEAR))
+            + self.hit * step.hit
+            + self.table * step.table
+            + self.body * step.body
+            + self.blocked * step.blocked
+            + self.tick
+        )
