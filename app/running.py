@@ -1,28 +1,42 @@
 """What `armlet run` does: choose the arm, open or rehearse it, and work through the targets."""
 
 import math
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+import numpy as np
 
 from ..controller.arm import Arm
 from ..controller.arm_file import built_in_arms, load_arm
 from ..controller.arrays import Floats
-from ..controller.errors import Fault, InputError
+from ..controller.clock import RealClock
+from ..controller.errors import Fault, InputError, SafetyStop
+from ..controller.files import refuse_existing
 from ..controller.following import Follower
-from ..controller.policy import OnnxPolicy, chain_difference
-from ..controller.reacher import TIMEOUT, Outcome, Reacher
+from ..controller.kinematics import Chain
+from ..controller.loop import Loop
+from ..controller.policy import OnnxPolicy, chain_difference, load_policy
+from ..controller.reacher import TIMEOUT, Outcome, Reacher, check_tolerance
 from ..controller.spec import ArmSpec
+from ..controller.target_file import load_targets
 from ..controller.target_stream import TargetStream
-from ..controller.tick import Tick
+from ..controller.tick import Listener, Tick
+from ..controller.workspace import check_targets
 from ..sim.plant import Plant
 from ..sim.sim_arm import SimArm
-from .consent import SIMULATED_PORTS
+from .consent import SIMULATED_PORTS, confirm_motion
 from .ports import open_port
+from .session import new_recording_path, recorded_loop
 
+if TYPE_CHECKING:
+    from .panel import Panel
+
+STREAM, STANDARD_INPUT = "-", 0
 MAX_WAIT = 86_400.0  # The longest dwell or time-out [s].
 
 
@@ -89,11 +103,65 @@ class Pacing:
             )
 
 
+@dataclass(frozen=True)
+class Plan:
+    """A run in which everything that can be checked without the arm has been."""
+
+    policy: OnnxPolicy
+    spec: ArmSpec
+    port: str
+    points: Floats  # (K, 3) [m]
+    source: Literal["list", "stream", "panel"]  # With "panel", a point is where its marker starts.
+    tolerance: float
+    pacing: Pacing
+    panel_port: int | None
+    dry_run: bool
+    record: Path | None
+
+    @classmethod
+    def checked(
+        cls,
+        policy: str,
+        port: str,
+        arm: str | None,
+        target: tuple[float, float, float] | None,
+        targets: str | None,
+        *,
+        tolerance: float | None,
+        pacing: Pacing,
+        panel_port: int | None,
+        dry_run: bool,
+        record: Path | None,
+    ) -> Self:
+        """From the options of `armlet run`. Raises InputError."""
+        given = (target is not None) + (targets is not None)
+        if given > 1 or (not given and panel_port is None):
+            raise InputError("Give either --target X Y Z or --targets FILE, or steer with --ui.")
+        model = load_policy(policy)
+        spec = choose_arm(model, arm, port)
+        tolerance = check_tolerance(spec, tolerance)
+        points = np.zeros((0, 3))
+        if target is not None:
+            check_targets(spec, points := np.array([target]))
+        elif targets is not None and targets != STREAM:
+            points = load_targets(targets, spec)
+        steered = panel_port is not None and targets is None
+        if record is not None:
+            refuse_existing(record)
+        return cls(
+            *(model, spec, port, points),
+            "panel" if steered else "stream" if targets == STREAM else "list",
+            *(tolerance, pacing, panel_port, dry_run),
+            record or (None if dry_run else new_recording_path()),
+        )
+
+
 @dataclass
 class RunLog:
-    """What became of a run, complete however it ends. `tell` gets each outcome as it comes."""
+    """What became of a run, complete however it ends. Its two callbacks must return at once."""
 
-    tell: Callable[[Outcome], object] = lambda _: None
+    tell: Callable[[Outcome], object] = lambda _: None  # Gets each outcome as it comes.
+    say: Callable[[str], object] = lambda _: None  # Gets warnings and the panel's address.
     outcomes: list[Outcome] = field(default_factory=list)
     fault: Fault | None = None
     bad_lines: int = 0
@@ -102,11 +170,11 @@ class RunLog:
         self.outcomes.append(outcome)
         self.tell(outcome)
 
-    def abandon(self, targets: Floats, tip: Floats | None, reason: str) -> None:
+    def abandon(self, targets: Floats, tip: Floats | None) -> None:
         """Note targets that were never reached, with the tip [m] where it was left, if known."""
         for x, y, z in targets.tolist():
             error = math.nan if tip is None else math.dist(tip, (x, y, z))
-            self.outcomes.append(Outcome((x, y, z), False, error, 0, reason))
+            self.outcomes.append(Outcome((x, y, z), False, error, 0, "the run ended first"))
 
     @property
     def reached(self) -> int:
@@ -131,14 +199,12 @@ def run_list(reacher: Reacher, targets: Floats, pacing: Pacing, log: RunLog) -> 
             elif pacing.stop_on_miss:
                 break
     finally:
-        log.abandon(targets[len(log.outcomes) :], reacher.loop.tip, "the run ended first")
+        log.abandon(targets[len(log.outcomes) :], reacher.loop.tip)
 
 
-def run_stream(
-    follower: Follower, descriptor: int, warn: Callable[[str], object], log: RunLog
-) -> None:
+def run_stream(follower: Follower, descriptor: int, log: RunLog) -> None:
     """Follow the lines on a file descriptor to their end. `log` gets the last target's outcome."""
-    with closing(TargetStream(descriptor, follower, warn)) as stream:
+    with closing(TargetStream(descriptor, follower, log.say)) as stream:
         stream.start()
         try:
             follower.run()
@@ -147,6 +213,61 @@ def run_stream(
             if follower.outcome:
                 log.add(follower.outcome)
             elif (last := stream.last) is not None:
-                log.abandon(last[None], follower.loop.tip, "the run ended first")
+                log.abandon(last[None], follower.loop.tip)
     if stream.last is None:
         raise InputError("Standard input ended without a target to go to; nothing moved.")
+
+
+def carry_out(plan: Plan, log: RunLog, *, yes: bool) -> None:
+    """Open the port, get consent and run. Bad input raises InputError; a fault goes in `log`."""
+    try:
+        with ExitStack() as stack:
+            arm = stack.enter_context(open_arm(plan.port, plan.spec, dry_run=plan.dry_run))
+            _drive(plan, arm, log, stack, yes=yes or plan.dry_run)
+    except SafetyStop as stop:
+        log.fault = stop.fault
+        if plan.source == "list":
+            log.abandon(plan.points[len(log.outcomes) :], None)
+
+
+def _drive(plan: Plan, arm: Arm, log: RunLog, stack: ExitStack, *, yes: bool) -> None:
+    place = f"{plan.port} (dry run)" if plan.dry_run else plan.port
+    listeners: list[Listener] = []
+    panel, stop = None, threading.Event()
+    if plan.panel_port is not None:
+        panel = stack.enter_context(_panel(plan, plan.panel_port, place, stop))
+        listeners.append(panel)
+    if (panel or plan.source == "stream") and not isinstance(arm.clock, RealClock):
+        listeners.append(Pacer(plan.spec.period))
+    what = {
+        "list": f"go to {len(plan.points):,} target{'s' * (len(plan.points) > 1)}",
+        "stream": "follow the targets on standard input",
+        "panel": "be steered from the panel",
+    }
+    confirm_motion(plan.port, f"{plan.spec.name} will {what[plan.source]}", yes=yes)
+    facts = {"port": place, "policy": plan.policy.source}
+    loop = stack.enter_context(
+        recorded_loop(arm, plan.record, listeners=listeners, stop=stop, **facts)
+        if plan.record
+        else Loop(arm, listeners=listeners, stop=stop)
+    )
+    reacher = Reacher(loop, plan.policy, plan.tolerance)
+    if panel:
+        log.say(f"Panel: {panel.url}  (Ctrl-C ends the run)")
+        if plan.source == "panel":
+            panel.steer(Follower(reacher, plan.pacing.timeout), log.add)
+            return
+        panel.await_go(loop)
+    if plan.source == "stream":
+        run_stream(Follower(reacher, plan.pacing.timeout), STANDARD_INPUT, log)
+    else:
+        run_list(reacher, plan.points, plan.pacing, log)
+
+
+def _panel(plan: Plan, http_port: int, place: str, stop: threading.Event) -> "Panel":
+    from .panel import Panel
+    from .panel_messages import Setup
+
+    home = Chain(plan.spec).tip(plan.spec.column("home")).round(3)
+    x, y, z = (plan.points[0] if len(plan.points) else home).tolist()
+    return Panel(Setup(plan.spec, place, http_port, plan.source == "panel", (x, y, z)), stop)

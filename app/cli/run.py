@@ -3,16 +3,15 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from cyclopts import Parameter
+from cyclopts import Parameter, validators
 
-from ...controller.errors import InputError, SafetyStop
+from ...controller.errors import SafetyStop
 from . import options
 
 if TYPE_CHECKING:
     from ...controller.reacher import Outcome
     from ..running import RunLog
 
-STREAM = "-"
 MISSED = 1
 
 
@@ -32,10 +31,12 @@ def command(
     on_miss: Literal["continue", "stop"] = "continue",
     dry_run: bool = False,
     record: Path | None = None,
+    ui: bool = False,
+    ui_port: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=64_000))] = 8080,
     yes: options.Yes = False,
     json: options.Json = False,
 ) -> int:
-    """Move the arm's tip to a target, through a list, or after a live stream.
+    """Move the arm's tip to a target, through a list, after a live stream, or from a browser.
 
     Everything is checked before anything moves, and the arm always ends holding. Exit status:
     0 all reached, 1 a miss, 2 bad input (nothing moved), 3 a fault or an interruption.
@@ -58,67 +59,33 @@ def command(
         Read the arm's pose and rehearse from it in simulation. Nothing is enabled or moved.
     record
         The MCAP file to record to. Default: a new one in runs/recordings.
+    ui
+        Serve a 3D panel to steer from or, with --targets, to watch. Nothing moves before its Go.
+    ui_port
+        Where the panel listens, on loopback only. The next free port is used if it is taken.
     """
     from concurrent.futures import ThreadPoolExecutor
-    from contextlib import ExitStack
 
-    import numpy as np
-
-    from ...controller.files import refuse_existing
-    from ...controller.following import Follower
-    from ...controller.loop import Loop
-    from ...controller.policy import load_policy
-    from ...controller.reacher import Reacher, check_tolerance
-    from ...controller.target_file import load_targets
-    from ...controller.workspace import check_targets
-    from ..consent import SIMULATED_PORTS, confirm_motion
-    from ..running import Pacer, Pacing, RunLog, choose_arm, open_arm, run_list, run_stream
-    from ..session import new_recording_path, recorded_loop
+    from ..running import Pacing, Plan, RunLog, carry_out
     from .output import messages, results
 
-    if (target is None) == (targets is None):
-        raise InputError("Give either --target X Y Z or --targets FILE.")
-    pacing = Pacing(dwell, timeout, on_miss == "stop")
-    model = load_policy(policy)
-    spec = choose_arm(model, arm, port)
-    check_tolerance(spec, tolerance)
-    points = np.array([target] if target else []).reshape(-1, 3)
-    if target:
-        check_targets(spec, points)
-    elif targets and targets != STREAM:
-        points = load_targets(targets, spec)
-    live = not len(points)
-    if record:
-        refuse_existing(record)
-    path = record or (None if dry_run else new_recording_path())
-
-    # A terminal that is paused or a pipe that is full must never hold up the loop.
-    printer = ThreadPoolExecutor(1)
+    plan = Plan.checked(
+        *(policy, port, arm, target, targets),
+        tolerance=tolerance,
+        pacing=Pacing(dwell, timeout, on_miss == "stop"),
+        panel_port=ui_port if ui else None,
+        dry_run=dry_run,
+        record=record,
+    )
     console = messages if json else results
-    log = RunLog(lambda outcome: printer.submit(console.print, _describe(outcome)))
-    try:
-        with printer, ExitStack() as stack:
-            driven = stack.enter_context(open_arm(port, spec, dry_run=dry_run))
-            what = "follow targets as they come" if live else f"go to {len(points)} target(s)"
-            confirm_motion(port, f"{spec.name} will {what}", yes=yes or dry_run)
-            simulated = dry_run or port in SIMULATED_PORTS
-            listeners = [Pacer(spec.period)] if live and simulated else []
-            source = f"dry run of {port}" if dry_run else port
-            loop = stack.enter_context(
-                recorded_loop(driven, path, listeners=listeners, port=source, policy=policy)
-                if path
-                else Loop(driven, listeners=listeners)
-            )
-            reacher = Reacher(loop, model, tolerance)
-            if live:
-                follower = Follower(reacher, timeout)
-                run_stream(follower, 0, lambda text: printer.submit(messages.print, text), log)
-            else:
-                run_list(reacher, points, pacing, log)
-    except SafetyStop as stop:
-        log.fault = stop.fault
-        log.abandon(points[len(log.outcomes) :], None, "the run ended first")
-    return _conclude(log, path, dry_run=dry_run, json=json)
+    # A terminal that is paused or a pipe that is full must never hold up the loop.
+    with ThreadPoolExecutor(1) as printer:
+        log = RunLog(
+            lambda outcome: printer.submit(console.print, _describe(outcome)),
+            lambda text: printer.submit(messages.print, text),
+        )
+        carry_out(plan, log, yes=yes)
+    return _conclude(log, plan.record, dry_run=dry_run, json=json)
 
 
 def _describe(outcome: "Outcome") -> str:
