@@ -44,7 +44,12 @@ def lay_out(spec: ArmSpec, assumed: Assumptions) -> ArmSpec:
     clear = [shapes.clearance(shapes.chain.frames(part)) for part in np.array_split(poses, 30)]
     safe = poses[np.concatenate(clear) > 2 * spec.control.clearance]
     if len(safe) < POSES / 100:
-        raise ValueError("nearly every pose collides; check that z points up and the shapes' sizes")
+        closed = shapes.gaps(shapes.chain.frames(poses[:500])) < 2 * spec.control.clearance
+        link, other = shapes.between[int(closed.sum(axis=0).argmax())]
+        raise ValueError(
+            f"nearly every pose collides, most often the link of joint {link} with {other}. "
+            "Check that z points up, that the table is at z = 0, and the sizes of the shapes"
+        )
     spec = _with_tool_links(spec, safe[:1000])
     workspace, share = fit_workspace(spec, safe)
     assumed.add(f"The workspace is the easiest {share:.0%} or so of what the tip can safely reach.")

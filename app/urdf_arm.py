@@ -27,7 +27,14 @@ from .assumptions import Assumptions
 from .capsule_fit import rounded
 from .urdf import UrdfJoint, read_urdf
 from .urdf_chain import GRIPPER, Body, choose_tip, joint_range, roll_pitch_yaw, split_into_bodies
-from .urdf_shapes import base_shapes, body_surfaces, clear_of_table, link_shapes, table_height
+from .urdf_shapes import (
+    base_shapes,
+    body_surfaces,
+    clear_of_table,
+    link_shapes,
+    stand_on_floor,
+    table_height,
+)
 from .urdf_surfaces import moved
 
 MIN_REACH = 0.02  # [m]
@@ -81,7 +88,7 @@ def arm_from_urdf(path: Path, tip: str | None, name: str) -> tuple[ArmSpec, list
             base=Base(base_shapes(surfaces[0], offsets[0], reach, table)),
             table=Table(table),
         )
-        spec = _with_servos(spec, assumed)
+        spec = stand_on_floor(_with_servos(spec, assumed), surfaces[0], reach)
         spec = lay_out(clear_of_table(spec, clouds, assumed), assumed)
     except ValueError as error:
         raise InputError(f"URDF {path}: {error}.") from error

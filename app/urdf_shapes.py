@@ -7,9 +7,10 @@ import numpy as np
 from msgspec.structs import replace
 
 from ..controller.arrays import Floats
+from ..controller.collision import Shapes
 from ..controller.kinematics import Chain
-from ..controller.spec import ArmSpec, Capsule
-from .arm_layout import random_poses
+from ..controller.spec import ArmSpec, Base, Capsule, Table
+from .arm_layout import MIN_SAFE_SHARE, random_poses
 from .assumptions import Assumptions
 from .capsule_fit import fit_capsules
 from .urdf import UrdfLink
@@ -96,6 +97,20 @@ def link_shapes(clouds: list[Floats], reach: float) -> list[tuple[Capsule, ...]]
         if sum(1 + math.ceil(span) for span in spans) <= MAX_SPHERES:
             break
     return shapes
+
+
+def stand_on_floor(spec: ArmSpec, base: dict[str, Floats], reach: float) -> ArmSpec:
+    """Move the table to the base's feet if it cuts through the robot, as at a pelvis."""
+    feet = min((float(points[:, 2].min()) for points in base.values()), default=math.inf)
+    shoulder, table = np.array(spec.joints[0].xyz), spec.table.height
+    if feet > table - 0.3 * reach:
+        return spec
+    shapes = Shapes(spec)
+    gaps = shapes.gaps(shapes.chain.frames(random_poses(spec, 500)))[:, shapes.table_gaps]
+    if np.mean(gaps.min(axis=1, initial=np.inf) > 0) > MIN_SAFE_SHARE:
+        return spec
+    lowered = Table(round(feet, 3))
+    return replace(spec, table=lowered, base=Base(base_shapes(base, shoulder, reach, feet)))
 
 
 def clear_of_table(spec: ArmSpec, clouds: list[Floats], assumed: Assumptions) -> ArmSpec:

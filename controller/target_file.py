@@ -27,6 +27,7 @@ UNITS_PER_METRE = {
     **dict.fromkeys(("mm", "millimetres", "millimeters"), 1000),
 }
 EMPTY = "it holds no targets. Write one x,y,z a line, in metres."
+SUMMARIES = {"total", "sum", "average", "mean"}  # Such a row could pass for a target.
 FILLER_WORDS = {"target", "tip", "goal", "pos", "position", "coord", "coordinate"}
 
 
@@ -70,6 +71,8 @@ def _parse(lines: list[str]) -> tuple[list[int], Floats]:
                 f"line {number} has {len(cells)} values where {width} are expected. Name further "
                 "columns in a header; with decimal commas, separate values by semicolons."
             )
+        if cells[0].lower().rstrip(":") in SUMMARIES:
+            raise ValueError(f"line {number} ({cells[0]}) sums up the others; remove it.")
         if len(numbers) == MAX_TARGETS:
             raise ValueError(f"it is over the limit of {MAX_TARGETS:,} targets; split it.")
         for axis, column in zip(AXES, layout.columns, strict=True):

@@ -72,6 +72,7 @@ def test_a_list_as_people_save_it_gives_the_same_targets(load, text):
         (ROWS + "#REF!,0.1,0.1\n", "line 3 has x = '#REF!'"),
         ("x,y,z\n0,2,0,1,0,15\n", "line 2 has 6 values .* semicolons"),
         ("1,0.2,0.1,0.15\n", "line 1 has 4 values"),
+        ("name,x,y,z\ncup,0.2,0.1,0.1\nAverage,0.2,0.1,0.1\n", "line 3 .* sums up"),
         ("x,y,z,x\n0.2,0.1,0.1,0.3\n", "more than one x"),
         ("x (in),y (in),z (in)\n8,4,4\n", "Units are m, cm and mm"),
         ('x,y,z,note\n0.2,0.1,0.1,"cup\n' + ROWS, "quote is not closed"),
