@@ -35,7 +35,7 @@ STYLE = """<style>
 .armlet tr > :first-child { text-align: left; white-space: normal }
 .armlet th { color: #666; font-weight: 500 }
 button:has(.icon-tabler-hand-stop) { height: 76px !important }
-button:has(.icon-tabler-hand-stop) * { font-size: 28px; font-weight: 700 }
+button:has(.icon-tabler-hand-stop) * { font-size: 28px; font-weight: 700 !important; gap: 10px }
 </style>"""
 
 
@@ -80,11 +80,11 @@ class Page:
         gui.main_panel.dock_right()
         gui.set_panel_label(f"{setup.spec.name} on {setup.port}")
         gui.add_html(STYLE)
-        stop = gui.add_button("Stop", color="red", icon="hand-stop")  # type: ignore[arg-type]
+        stop = gui.add_button("Stop", color=(205, 30, 30), icon="hand-stop")  # type: ignore[arg-type]
         self._status = gui.add_html("")
         self._target = gui.add_vector3("Target [m]", setup.marker, step=0.001)
         self._verdict = gui.add_html("")
-        self._go = gui.add_button("Go", color="green")
+        self._go = gui.add_button("Go", color=(25, 125, 70))
         self._joints = gui.add_html("")
         workspace = gui.add_checkbox("Show workspace", True)
         self._scene.handle.position = setup.marker

@@ -1,21 +1,19 @@
 """The panel's 3D view: the arm, its table, workspace and keep-outs, and the target's marker."""
 
 import math
-from contextlib import suppress
 
 import numpy as np
 import viser
 from viser.transforms import SO3
 
 from ..controller.arrays import Floats, Ints
-from ..controller.collision import Shapes
-from ..controller.errors import InputError
+from ..controller.kinematics import Chain
 from ..controller.spec import ArmSpec, Capsule
-from ..controller.workspace import draw_targets
+from ..controller.workspace import in_workspace
 from .arm_drawing import AMBER, BLUE, RED, parts_of, table_radius
 
 SEGMENTS, RINGS = 24, 8  # Around a capsule, and along each of its caps.
-WORKSPACE_POINTS = 4000
+LEVELS, GRID = 7, 400  # The workspace is outlined at these many heights, this finely.
 
 
 def capsule_mesh(capsule: Capsule) -> tuple[Floats, Ints]:
@@ -36,13 +34,26 @@ def capsule_mesh(capsule: Capsule) -> tuple[Floats, Ints]:
     return np.concatenate(rings), np.moveaxis(np.array(triangles), 1, -1).reshape(-1, 3)
 
 
+def workspace_contours(spec: ArmSpec) -> Floats:
+    """Points (K, 3) [m] that outline the workspace at several heights."""
+    space, extent = spec.workspace, table_radius(spec)
+    x, y = np.meshgrid(*[np.linspace(-extent, extent, GRID)] * 2)
+    top = min(space.upper[2], space.centre[2] + space.radius[1])
+    outlines = []
+    for z in np.linspace(max(space.lower[2], spec.table.height), top, 2 * LEVELS + 1)[1::2]:
+        points = np.stack([x, y, np.full_like(x, z)], axis=-1)
+        inside = in_workspace(spec, points.reshape(-1, 3)).reshape(x.shape)
+        edge = (inside != np.roll(inside, 1, axis=0)) | (inside != np.roll(inside, 1, axis=1))
+        outlines.append(points[edge])
+    return np.concatenate(outlines)
+
+
 class Scene:
     def __init__(self, server: viser.ViserServer, spec: ArmSpec) -> None:
-        scene, shapes = server.scene, Shapes(spec)
-        self.chain = shapes.chain
+        scene, self.chain = server.scene, Chain(spec)
         reach, height = self.chain.reach, spec.table.height
-        server.initial_camera.position = (1.25 * reach, -1.3 * reach, height + 1.05 * reach)
-        server.initial_camera.look_at = (0.15 * reach, 0.0, height + 0.25 * reach)
+        server.initial_camera.position = (1.05 * reach, -0.85 * reach, height + 0.85 * reach)
+        server.initial_camera.look_at = (0.1 * reach, 0.0, height + 0.2 * reach)
 
         scene.add_cylinder(
             "/table",
@@ -66,14 +77,11 @@ class Scene:
                 name, RED, upper - lower, opacity=0.25, cast_shadow=False, position=centre
             )
             scene.add_label(f"{name}/name", box.name, anchor="center-center")
-        points = np.zeros((0, 3))
-        with suppress(InputError):
-            points = draw_targets(shapes, WORKSPACE_POINTS, np.random.default_rng(0))
         self.workspace = scene.add_point_cloud(
             "/workspace",
-            points,
-            (150, 180, 220),
-            point_size=reach / 300,
+            workspace_contours(spec),
+            (150, 185, 230),
+            point_size=reach / 400,
             point_shape="circle",
             point_shading="flat",
         )

@@ -245,7 +245,7 @@ def _drive(plan: Plan, arm: Arm, log: RunLog, stack: ExitStack, *, yes: bool) ->
         "panel": "be steered from the panel",
     }
     confirm_motion(plan.port, f"{plan.spec.name} will {what[plan.source]}", yes=yes)
-    facts = {"port": place, "policy": plan.policy.source}
+    facts = {"port": place, "policy": plan.policy.source, "tolerance": str(plan.tolerance)}
     loop = stack.enter_context(
         recorded_loop(arm, plan.record, listeners=listeners, stop=stop, **facts)
         if plan.record
