@@ -1,51 +1,85 @@
-"""A whole training run: learn, export, and score the exported file."""
+"""A whole training run on an arm: learn, export, and score the exported file."""
 
+import math
 from collections.abc import Callable
+from contextlib import ExitStack, closing
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import msgspec
-import tomlkit
 
 from ..controller.arm_file import load_arm
+from ..controller.arrays import Floats, Ints
+from ..controller.errors import InputError
 from ..controller.files import write_atomically
-from ..controller.policy import load_policy
-from ..policies.budget import Budget
-from ..policies.reach_learner import ReachLearner, ReachSettings
+from ..controller.policy import load_policy, open_session
+from ..policies.reach_learner import DEFAULT_STEPS, ReachLearner, ReachSettings
+from ..policies.reach_task import ReachTask
 from ..sim.plant import best_physics
+from ..sim.reward import Reward
 from .evaluation import evaluation_targets
-from .run_folder import RUN_FORMAT, RunFolder, Scalars
+from .run_folder import RunFolder
+from .runs import Report, carry_out, complete
 from .scoring import score
+from .settings_file import as_table
+from .user_reward import checked, load_reward
 
-REPORTS = 50  # Rows of progress in a run.
-SCORED_EPISODES = 50
+DEFAULTS = {"episodes": 50, "evaluate_every": 25_000, "evaluate_episodes": 200}
+FRESH_EPISODES = 1000
+PROGRESS_SEED, FRESH_SEED = 2**32, 2**32 + 1  # Past any that training may use.
 
 
 def train(
-    arm: str | Path,
+    settings: ReachSettings,
     out: Path,
-    budget: Budget,
-    settings: ReachSettings | None = None,
-    seed: int = 0,
-    report: Callable[[float, Scalars], object] = lambda *_: None,
+    *,
+    reward: Reward | None = None,
+    resume: bool = False,
+    report: Report | None = None,
 ) -> dict[str, Any]:
-    """Write `out`/policy.onnx and return its score. `report` gets the share done and scalars."""
-    spec, folder, settings = load_arm(arm), RunFolder(out), settings or ReachSettings()
-    learner = ReachLearner(spec, settings, seed)
-    how = {"arm": str(arm), "seed": seed, **vars(budget), **msgspec.to_builtins(settings)}
-    how = {key: value for key, value in how.items() if value is not None}
-    folder.create(tomlkit.dumps({"format": RUN_FORMAT, **how}))
-    reported = 0
-    for used in learner.trainer.run(budget):
-        if used * REPORTS >= reported + 1:
-            reported = int(used * REPORTS)
-            folder.append_progress(scalars := learner.trainer.scalars())
-            report(used, scalars)
-    write_atomically(folder.policy, learner.export({**how, "arm": spec.name}))
+    """Learn, write the run to the folder `out`, and return the exported policy's score.
 
-    policy, targets = load_policy(folder.policy), evaluation_targets(spec, SCORED_EPISODES, seed)
-    evaluation = score(policy, str(folder.policy), spec, best_physics(), targets)
-    evaluation.save(out / "evaluation.json")
-    learned = {"steps": learner.trainer.steps, "seconds": learner.trainer.seconds}
-    folder.write_result(result := {**evaluation.summary(), **learned})
-    return result
+    `reward` replaces the settings' own. A run that evaluates as it learns also reports `hits`,
+    the share of fresh episodes of the training task that the exported policy wins.
+    """
+    settings = complete(settings, steps=DEFAULT_STEPS[settings.sim], **DEFAULTS)
+    for name, weight in msgspec.structs.asdict(settings.reward).items():
+        if not math.isfinite(weight):
+            raise InputError(f"Settings: reward.{name} must be a finite number.")
+    if reward is None and settings.reward_function:
+        reward = load_reward(settings.reward_function)
+    spec, folder = load_arm(settings.arm), RunFolder(Path(out))
+    learner = ReachLearner(spec, settings, settings.seed, reward and checked(reward))
+    with ExitStack() as stack:
+        stack.callback(learner.env.close)
+
+        @cache
+        def task(episodes: int) -> ReachTask:
+            return stack.enter_context(closing(learner.make_task(episodes, settings.first_joint)))
+
+        def evaluate() -> float:
+            episodes = settings.evaluate_episodes or 1
+            return task(episodes).hit_rate(learner.act_greedily, PROGRESS_SEED)
+
+        def finish() -> dict[str, Any]:
+            # A policy file gets passed around, so it names no folder of this computer.
+            names = {"arm": spec.name}
+            if settings.reward_function:
+                names["reward_function"] = Path(settings.reward_function).name
+            write_atomically(folder.policy, model := learner.export(as_table(settings) | names))
+            policy = load_policy(folder.policy)
+            targets = evaluation_targets(spec, settings.episodes or 1, settings.seed, policy)
+            evaluation = score(policy, str(folder.policy), spec, best_physics(), targets)
+            evaluation.save(folder.path / "evaluation.json")
+            if settings.evaluate_every is None:
+                return evaluation.summary()
+            hits = task(FRESH_EPISODES).hit_rate(_batched(model), FRESH_SEED)
+            return {**evaluation.summary(), "hits": hits}
+
+        return carry_out(learner, settings, folder, evaluate, finish, resume, report)
+
+
+def _batched(model: bytes) -> Callable[[Floats], Ints]:
+    session = open_session(model)
+    return lambda observations: session.run(["action"], {"observation": observations})[0]

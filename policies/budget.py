@@ -1,8 +1,24 @@
-"""How long a learner may learn."""
+"""How long a learner may learn, and the settings that every run has."""
 
 from dataclasses import dataclass
+from typing import Annotated
+
+from msgspec import Meta, Struct
 
 from ..controller.errors import InputError
+
+Episodes = Annotated[int, Meta(ge=1, le=1_000_000)]
+
+
+class RunSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
+    steps: Annotated[int, Meta(ge=0, le=10**15)] | None = None
+    seconds: Annotated[float, Meta(ge=0, le=1e9)] | None = None
+    episodes: Episodes | None = None  # Fresh ones, that score the exported policy.
+    evaluate_every: Annotated[int, Meta(ge=1, le=10**15)] | None = None  # [steps]
+    evaluate_episodes: Episodes | None = None
+    stop_at: Annotated[float, Meta(ge=-1e30, le=1e30)] | None = None  # An evaluation's score.
+    checkpoint_seconds: Annotated[float, Meta(ge=0, le=1e9)] = 60.0
 
 
 @dataclass(frozen=True)

@@ -26,39 +26,43 @@ class Copies(VectorEnv[Any, Any, Any]):
         self.envs, self.num_envs = envs, len(envs)
         self.observations = Observations(envs[0].observation_space)
         self.actions = Actions(envs[0].action_space, bins)
-        self._rows = np.zeros((len(envs), len(self.observations.sizes)), np.float32)
+        self.rows = np.zeros((len(envs), len(self.observations.sizes)), np.float32)
         self._seeds = np.zeros(len(envs), np.int64)
         self._taken: list[list[AnyArray]] = [[] for _ in envs]
 
     def _begin(self, copy: int, seed: int) -> None:
         self._seeds[copy], self._taken[copy] = seed, []
-        self._rows[copy] = self.observations.pack(self.envs[copy].reset(seed=seed)[0])
+        self.rows[copy] = self.observations.pack(self.envs[copy].reset(seed=seed)[0])
 
-    def _advance(self, copy: int, action: AnyArray) -> tuple[float, bool, bool, dict[str, Any]]:
+    def begin_next(self, copy: int) -> None:
+        self._begin(copy, int(self._seeds[copy]) + self.num_envs)
+
+    def advance(self, copy: int, action: AnyArray) -> tuple[float, bool, bool, dict[str, Any]]:
+        """Step one copy with a decoded action and no reset. Its observation is then in `rows`."""
         self._taken[copy].append(action)
         observation, reward, terminated, truncated, info = self.envs[copy].step(action)
-        self._rows[copy] = self.observations.pack(observation)
+        self.rows[copy] = self.observations.pack(observation)
         return float(reward), terminated, truncated, info
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Floats, Any]:
         first = FIRST_TRAINING_SEED + int(np.random.default_rng(seed).integers(2**60))
         for copy in range(self.num_envs):
             self._begin(copy, first + copy)
-        return self._rows.copy(), {}
+        return self.rows.copy(), {}
 
     def step(self, actions: AnyArray) -> tuple[Floats, Floats, Flags, Flags, dict[str, Any]]:
-        outcomes = [self._advance(*pair) for pair in enumerate(self.actions.decode(actions))]
+        outcomes = [self.advance(*pair) for pair in enumerate(self.actions.decode(actions))]
         rewards, terminated, truncated, infos = zip(*outcomes, strict=True)
         reward, ended = np.array(rewards), np.logical_or(terminated, truncated)
-        if not np.isfinite(self._rows.sum() + reward.sum()):
+        if not np.isfinite(self.rows.sum() + reward.sum()):
             raise InputError("The environment gave an observation or reward that is not finite.")
-        info: dict[str, Any] = {"final_obs": self._rows.copy()}
+        info: dict[str, Any] = {"final_obs": self.rows.copy()}
         for copy in np.flatnonzero(ended).tolist():
-            self._begin(copy, int(self._seeds[copy]) + self.num_envs)
+            self.begin_next(copy)
             if "is_success" in infos[copy]:
                 info["final_info"] = {"is_success": np.array([_won(each) for each in infos])}
         return (
-            self._rows.copy(),
+            self.rows.copy(),
             reward,
             np.array(terminated, bool),
             np.array(truncated, bool),
@@ -78,8 +82,8 @@ class Copies(VectorEnv[Any, Any, Any]):
         for copy in playing:
             self._begin(copy, first_seed + copy)
         while copies := list(playing):
-            for copy, action in zip(copies, policy(self._rows[copies]), strict=True):
-                reward, terminated, truncated, info = self._advance(copy, action)
+            for copy, action in zip(copies, policy(self.rows[copies]), strict=True):
+                reward, terminated, truncated, info = self.advance(copy, action)
                 returns[playing[copy]] += reward
                 if terminated or truncated:
                     lengths[playing.pop(copy)] = len(self._taken[copy])
@@ -98,10 +102,10 @@ class Copies(VectorEnv[Any, Any, Any]):
         for copy, seed in enumerate(state["seeds"].tolist()):
             self._begin(copy, seed)
             for action in state[f"taken{copy}"]:
-                if any(self._advance(copy, action)[1:3]):  # It has randomness that no seed sets.
+                if any(self.advance(copy, action)[1:3]):  # It has randomness that no seed sets.
                     self._begin(copy, seed)
                     break
-        return self._rows.copy()
+        return self.rows.copy()
 
     def close_extras(self, **_: Any) -> None:
         for env in self.envs:

@@ -3,7 +3,6 @@
 Tensors have the batch last. `outputs` is the actor's, shape (actor_outputs, batch).
 """
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -11,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ..controller.arrays import AnyArray
+from ..controller.arrays import AnyArray, Flags
 from .network import Networks, Trace
 
 # Maps the critics' values (critics, batch) to each critic's share in their mean or minimum.
@@ -77,9 +76,13 @@ class CategoricalHead:
         self.action_size, self.width = len(sizes), max(sizes)
         self.actor_outputs = self.action_size * self.width
         self.critic_inputs, self.critic_outputs = 0, 1 + self.actor_outputs
-        self.target_entropy = entropy_share * sum(map(math.log, sizes))
-        absent = np.arange(self.width) >= np.array(sizes)[:, None]
-        self._padding = np.where(absent, np.float32(-1e9), np.float32(0)) if absent.any() else None
+        self._entropy_share = entropy_share
+        self.allow(np.arange(self.width) < np.array(sizes)[:, None])
+
+    def allow(self, options: Flags) -> None:
+        """Choose only among `options`, shape (action_size, width), from now on."""
+        self.target_entropy = self._entropy_share * float(np.log(options.sum(axis=1)).sum())
+        self._padding = None if options.all() else np.where(options, 0, -1e9).astype(np.float32)
 
     def _log_policy(self, outputs: Tensor) -> Tensor:
         logits = outputs.view(self.action_size, self.width, -1)

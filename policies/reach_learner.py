@@ -1,16 +1,29 @@
 """SAC set up for the reach task."""
 
-from typing import Annotated, Literal
+import hashlib
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct, field
+import msgspec
+import numpy as np
+from msgspec import Meta, field
 
+from ..controller.arm import STAY
+from ..controller.arm_file import DEFAULT_ARM
+from ..controller.arrays import AnyArray, Floats
+from ..controller.errors import InputError
 from ..controller.spec import ArmSpec
-from ..sim.reach import ReachVectorEnv, ServoChoice
-from ..sim.reward import RewardWeights
+from ..sim.reach import ServoChoice
+from ..sim.reward import Reward, RewardWeights, Transition
+from .budget import RunSettings
+from .checkpoint import State
+from .curriculum import Unfreezing
 from .heads import CategoricalHead
 from .reach_export import export_reach
 from .reach_features import ReachFeatures
-from .sac import Count, SacSettings
+from .reach_task import BinnedHead, ReachTask
+from .relabel import Hindsight
+from .sac import SacSettings, Share
 from .trainer import Trainer
 
 # A PyBullet step costs as much as an update, so it gets fewer arms and reuses each step more.
@@ -19,30 +32,131 @@ DEFAULT_STEPS = {"batched": 1_200_000, "pybullet": 200_000}
 HIT_SHARE = 0.5  # Of the arm's tolerance: the runtime stops moving well inside it.
 
 
-class ReachSettings(Struct, frozen=True, forbid_unknown_fields=True):
+class ReachSacSettings(SacSettings, frozen=True):
+    """The arm's own defaults. A partial table overrides them field by field."""
+
+    entropy_share: Share = 0.15
+
+
+class ReachSettings(RunSettings, frozen=True, kw_only=True):
+    arm: str = DEFAULT_ARM
     sim: Literal["batched", "pybullet"] = "batched"
-    arms: Count | None = None  # Stepped together.
+    arms: Annotated[int, Meta(ge=1, le=65536)] | None = None  # Stepped together.
     servos: ServoChoice = "ideal"
-    entropy: Annotated[float, Meta(ge=0, le=1)] = 0.15  # Target, as a share of the largest.
+    first_joint: Annotated[int, Meta(ge=0)] = 0  # Those before it stay at home.
+    unfreeze: bool = False  # Start at the wrist, and free one joint at a time down to first_joint.
+    features: Literal["geometry", "raw"] = "geometry"
+    actions: Literal["discrete", "binned"] = "discrete"
+    sparse: bool = False  # Drop the reward's terms for getting closer.
+    relabel: bool | None = None  # Default: when sparse.
+    reward_function: str | None = None  # FILE.py:NAME, in place of the weights.
     reward: RewardWeights = field(default_factory=RewardWeights)
-    sac: SacSettings = field(default_factory=SacSettings)
+    sac: ReachSacSettings = field(default_factory=ReachSacSettings)
 
 
-class ReachLearner:
-    def __init__(self, spec: ArmSpec, settings: ReachSettings, seed: int) -> None:
-        self.features = ReachFeatures(spec)
-        self.env = ReachVectorEnv(
-            settings.arms or ARMS[settings.sim],
-            spec,
-            settings.sim,
-            settings.servos,
-            settings.reward,
-            HIT_SHARE * spec.control.tolerance,
-        )
-        self.head = CategoricalHead([3] * len(spec.joints), settings.entropy)
-        self.trainer = Trainer(self.env, self.features, self.head, settings.sac, seed)
+class _Inputs(ReachFeatures):
+    """The features or the raw observation, then whatever scaling the trainer applies."""
+
+    def __init__(
+        self, spec: ArmSpec, raw: bool, then: Callable[..., AnyArray] | None = None
+    ) -> None:
+        super().__init__(spec)
+        self.raw, self._then = raw, then
+
+    def __call__(self, observation: AnyArray, xp: Any = np) -> AnyArray:
+        features = observation if self.raw else super().__call__(observation, xp)
+        return self._then(features, xp) if self._then else features
+
+
+class ReachLearner(Trainer):
+    """`reward` replaces the settings' weights."""
+
+    env: ReachTask
+
+    def __init__(
+        self, spec: ArmSpec, settings: ReachSettings, seed: int, reward: Reward | None = None
+    ) -> None:
+        self.spec, self.task, count = spec, settings, len(spec.joints)
+        self.inputs = _Inputs(spec, settings.features == "raw")
+        wrist = int(np.flatnonzero(self.inputs.moves_tip).max(initial=0))
+        if settings.first_joint > wrist:
+            raise InputError(
+                f"The first free joint of {spec.name} is 0 to {wrist}, not {settings.first_joint}: "
+                "no later joint moves its tip."
+            )
+        first = wrist if settings.unfreeze else settings.first_joint
+        self.curriculum = Unfreezing(first, settings.first_joint)
+        shaping = {"closer": 0.0, "log_closer": 0.0} if settings.sparse else {}
+        self._reward = reward or msgspec.structs.replace(settings.reward, **shaping)
+        env = self.make_task(settings.arms or ARMS[settings.sim], first, self._watch_reward)
+        relabel = settings.sparse if settings.relabel is None else settings.relabel
+        self.hindsight = Hindsight(env, seed) if relabel else None
+        self.head: BinnedHead | CategoricalHead
+        if settings.actions == "binned":
+            self.head = BinnedHead(count, settings.sac.entropy_per_action)
+        else:
+            self.head = CategoricalHead([3] * count, settings.sac.entropy_share)
+        super().__init__(env, self.inputs, self.head, settings.sac, seed)
+        self._hold_frozen()
+
+    def make_task(self, arms: int, first_joint: int, reward: Reward | None = None) -> ReachTask:
+        tolerance, task = HIT_SHARE * self.spec.control.tolerance, self.task
+        free = range(first_joint, len(self.spec.joints))
+        return ReachTask(arms, self.spec, task.sim, task.servos, reward, tolerance, free)
+
+    def _watch_reward(self, step: Transition) -> Floats:
+        self._step = step
+        return self._reward(step)
+
+    def _hold_frozen(self) -> None:
+        """Or frozen joints, whose choices cost nothing, would meet the entropy target for all."""
+        if isinstance(self.head, CategoricalHead):
+            self.head.allow(self.env.free[:, None] | (np.arange(3) == STAY))
+
+    def _free_joints(self) -> None:
+        self.env.set_free(range(self.curriculum.lowest, len(self.spec.joints)))
+        self._hold_frozen()
+
+    def _round(self, used: float) -> None:
+        if self.curriculum.advance(self.successes, used):
+            self.successes.clear()
+            self._free_joints()
+        super()._round(used)
+
+    def _store_more(self, action: AnyArray) -> None:
+        if self.hindsight:
+            tick = *self.env.last_move, action, self._step, self._ages
+            start, end, *rest = self.hindsight.relabel(*tick)
+            self.replay.add(self.features(start), self.features(end), *rest)  # type: ignore[arg-type]
+
+    def scalars(self) -> dict[str, float]:
+        stage = {"first_joint": self.curriculum.lowest} if self.task.unfreeze else {}
+        return super().scalars() | stage
 
     def export(self, training: dict[str, object]) -> bytes:
         """The policy file, with `training` as its account of how it was made."""
-        free = self.env.free & self.features.moves_tip
-        return export_reach(self.trainer.sac.actor, self.head, self.features, free, training)
+        if not self.env.free.all():
+            training = {**training, "free": np.flatnonzero(self.env.free).tolist()}
+        inputs = _Inputs(self.spec, self.inputs.raw, self.scaled)
+        free = self.env.free & inputs.moves_tip
+        return export_reach(self.sac.actor, self.head, inputs, free, training)
+
+    def _fingerprint(self) -> str:
+        return hashlib.sha256(msgspec.json.encode(self.spec)).hexdigest()
+
+    def state(self) -> State:
+        return super().state() | {
+            "arm": self._fingerprint(),
+            "lowest": self.curriculum.lowest,
+            "hindsight": self.hindsight and self.hindsight.state(),
+        }
+
+    def restore(self, state: State) -> None:
+        if state["arm"] != self._fingerprint():
+            raise InputError("the arm file has changed since it was saved.")
+        if state["lowest"] != self.curriculum.lowest:
+            self.curriculum.lowest = state["lowest"]
+            self._free_joints()
+        if self.hindsight:
+            self.hindsight.restore(state["hindsight"])
+        super().restore(state)

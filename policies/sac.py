@@ -18,11 +18,12 @@ from .replay import Batch
 
 Count = Annotated[int, Meta(ge=1, le=10**9)]
 Width = Annotated[int, Meta(ge=1, le=4096)]
+Layers = Annotated[tuple[Width, ...], Meta(min_length=1, max_length=8)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 
 
 class SacSettings(Struct, frozen=True, forbid_unknown_fields=True):
-    hidden: Annotated[tuple[Width, ...], Meta(min_length=1, max_length=8)] = (128, 128)
+    hidden: Layers = (128, 128)
     batch: Annotated[int, Meta(ge=1, le=65536)] = 256
     updates: Count = 2  # Per step of the vector environment.
     actor_every: Count = 1  # Updates of the critics for each one of the actor.

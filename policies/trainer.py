@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from typing import Any, Protocol, cast
 
@@ -60,8 +60,8 @@ class Trainer:
         settings: SacSettings,
         seed: int,
     ) -> None:
-        if settings.replay < env.num_envs * settings.lookahead:
-            raise InputError(f"sac.replay must be at least {env.num_envs * settings.lookahead}.")
+        if settings.replay < (least := 2 * env.num_envs * settings.lookahead):
+            raise InputError(f"sac.replay must be at least {least}.")
         self.env, self.features, self.settings = env, features, settings
         self._current = features(env.reset(seed=seed)[0])
         size = self._current.shape[1]
@@ -74,23 +74,23 @@ class Trainer:
         self.returns: deque[float] = deque(maxlen=RECENT_EPISODES)
         self.successes: deque[bool] = deque(maxlen=RECENT_EPISODES)
 
-    def run(self, budget: Budget) -> Iterator[float]:
+    def run(self, budget: Budget) -> Generator[float, None, None]:
         """Learn until the budget is spent, yielding the share used after each round.
 
         Time that the caller spends between rounds does not count.
         """
-        settings = self.settings
         with one_thread():
             while (used := budget.used(self.steps, self.seconds)) < 1:
                 start = time.perf_counter()
                 with torch.inference_mode():  # Spares every operation autograd's bookkeeping.
-                    self._collect()
-                    self._learn(settings.rate * (1 - used * (1 - settings.final_rate)))
+                    self._round(used)
                 self.seconds += time.perf_counter() - start
                 yield budget.used(self.steps, self.seconds)
 
-    def _learn(self, rate: float) -> None:
+    def _round(self, used: float) -> None:
+        self._collect()
         settings = self.settings
+        rate = settings.rate * (1 - used * (1 - settings.final_rate))
         for _ in range(settings.updates if self.steps >= settings.warm_up else 0):
             batch = self.replay.sample(settings.batch, self.sac.generator)
             self.sac.update(self.scaler.batch(batch) if self.scaler else batch, rate)
@@ -112,9 +112,13 @@ class Trainer:
         current = features[: len(observation)]
         following = current.copy()
         following[ended] = features[len(observation) :]
+        earlier = self.replay.added
         self.replay.add(self._current, following, action, reward, terminated)
+        self._store_more(action)
         if self.settings.lookahead > 1:
-            self.replay.look_ahead(self._ages, self.settings.lookahead, self.settings.gamma)
+            ages = np.zeros(self.replay.added - earlier, np.int64)
+            ages[: len(self._ages)] = self._ages
+            self.replay.look_ahead(ages, self.settings.lookahead, self.settings.gamma)
         if self.scaler:
             self.scaler.observe(self._current, reward)
         self._current = current
@@ -127,6 +131,9 @@ class Trainer:
         self._returns[ended] = 0
         if "is_success" in info.get("final_info", ()):
             self.successes.extend(info["final_info"]["is_success"][ended].tolist())
+
+    def _store_more(self, action: AnyArray) -> None:
+        """For a subclass to add transitions of its own making, as many each round."""
 
     def state(self) -> State:
         """All that `restore` needs to go on exactly as if nothing had happened."""

@@ -1,58 +1,72 @@
 """`armlet train`."""
 
-from pathlib import Path
 from typing import Literal
 
-from . import options
+from . import options, run_options
 
 
 def command(
     *,
-    out: Path,
-    arm: options.Arm = "desk7",
-    seed: options.Seed = 0,
-    seconds: float | None = None,
-    steps: int | None = None,
-    sim: Literal["batched", "pybullet"] = "batched",
-    servos: Literal["ideal", "modelled", "randomised"] = "ideal",
+    out: run_options.Out,
+    arm: str | None = None,
+    seed: run_options.Seed = None,
+    seconds: run_options.Seconds = None,
+    steps: run_options.Steps = None,
+    sim: Literal["batched", "pybullet"] | None = None,
+    servos: Literal["ideal", "modelled", "randomised"] | None = None,
+    first_joint: int | None = None,
+    unfreeze: bool = False,
+    sparse: bool = False,
+    reward_function: str | None = None,
+    device: run_options.Device = None,
+    settings: run_options.Settings = None,
+    pairs: run_options.Pairs = None,
+    resume: run_options.Resume = False,
+    json: options.Json = False,
 ) -> None:
     """Train a reaching policy with SAC, export it as OUT/policy.onnx, and score it in PyBullet.
 
     Parameters
     ----------
-    out
-        A folder for the run. One that already holds a run is refused.
-    seconds
-        Learn for this long, in place of a number of steps.
-    steps
-        Learn for this many environment steps. One seed and one number give one result.
+    arm
+        A built-in arm (desk7, the default; iiwa, panda, so101) or an arm file.
     sim
-        The simulator to learn on.
+        The simulator to learn on. Default: batched.
     servos
-        Train on servos as lag compensation makes them appear, on the arm file's servo model, or
-        on random servos around it.
+        Train on servos as lag compensation makes them appear (ideal, the default), on the arm
+        file's servo model, or on random servos around it.
+    first_joint
+        Hold the joints before this one, counted from 0, and aim at what the others can reach.
+    unfreeze
+        Begin with the wrist alone, and free one more joint as each stage is mastered.
+    sparse
+        Give no reward for getting closer, and relabel targets in hindsight instead.
+    reward_function
+        Your own reward, as FILE.py:NAME. To reweigh the usual one: --set reward.hit=5.
     """
-    from rich.progress import Progress
+    import msgspec
 
     from ...controller.errors import require
     from ...sim.world import has_pybullet
-    from .output import messages, results
+    from .output import messages, print_json, results
 
     require("torch", "train")
-    from ...policies.budget import Budget
-    from ...policies.reach_learner import DEFAULT_STEPS, ReachSettings
+    from ...policies.reach_learner import ReachSettings
+    from ..runs import gather_settings
     from ..training import train
 
+    flags = {"arm": arm, "seed": seed, "seconds": seconds, "steps": steps, "sim": sim}
+    flags |= {"servos": servos, "first_joint": first_joint, "reward_function": reward_function}
+    flags |= {"unfreeze": unfreeze or None, "sparse": sparse or None, "sac.device": device}
+    chosen = gather_settings(ReachSettings, flags, settings, pairs or (), out if resume else None)
     if not has_pybullet():
         messages.print("PyBullet is not installed, so the batched simulator trains and scores.")
-        sim = "batched"
-    budget = Budget(DEFAULT_STEPS[sim] if steps is None and seconds is None else steps, seconds)
-    with Progress(console=messages, transient=True) as progress:
-        bar = progress.add_task("Learning", total=1.0)
-        settings = ReachSettings(sim=sim, servos=servos)
-        result = train(
-            arm, out, budget, settings, seed, lambda used, _: progress.update(bar, completed=used)
-        )
+        chosen = msgspec.structs.replace(chosen, sim="batched")
+    with run_options.progress_bar() as show:
+        result = train(chosen, out, resume=resume, report=show)
+    if json:
+        print_json(result)
+        return
     results.print(
         f"Learned for {result['seconds']:.1f} s ({result['steps']:,} steps) and wrote "
         f"{result['policy']}.\nOn {result['port']}, {result['success']:.0%} of {result['episodes']} "

@@ -1,0 +1,180 @@
+"""Runs that last: progress, evaluation, checkpoints and resuming, for every kind of learner."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Generator, Iterable, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import msgspec
+from tensorboardX import SummaryWriter
+
+from ..controller.errors import ArmletError, InputError
+from ..controller.files import write_atomically
+from ..controller.signals import stop_on_signals
+from ..policies.budget import Budget, RunSettings
+from ..policies.checkpoint import State, load_checkpoint, save_checkpoint
+from .run_folder import RUN_FORMAT, RunFolder, Scalars
+from .settings_file import anchor, as_table, as_toml, check, flatten, merge, parse_pairs, read_table
+
+ROWS = 50  # Of progress in a run, besides one for each evaluation.
+# These say how long to go on and how to watch, so a resumed run may change them.
+CHANGEABLE = {"steps", "seconds", "stop_at", "checkpoint_seconds", "episodes"}
+CHANGEABLE |= {"evaluate_every", "evaluate_episodes"}
+
+Report = Callable[[float, Scalars], object]  # Gets the share of the budget used, and a row.
+Settings = TypeVar("Settings", bound=RunSettings)
+
+
+class Learner(Protocol):
+    steps: int
+    seconds: float
+
+    def run(self, budget: Budget) -> Generator[float, None, None]:
+        """Learn, yielding the share of the budget used wherever `state` may be taken."""
+
+    def scalars(self) -> Scalars: ...
+
+    def state(self) -> State: ...
+
+    def restore(self, state: State) -> None: ...
+
+
+def gather_settings(
+    kind: type[Settings],
+    flags: Mapping[str, Any],
+    file: Path | None = None,
+    pairs: Iterable[str] = (),
+    resumed: Path | None = None,
+) -> Settings:
+    """The `resumed` run's settings, overlaid by the file's, the flags that are set, then `pairs`."""
+    files = [*([_saved_settings(RunFolder(resumed))] if resumed else []), *([file] if file else [])]
+    tables = [anchor(read_table(path, "settings file", RUN_FORMAT), path.parent) for path in files]
+    tables += [anchor(table, Path()) for table in (flags, parse_pairs(pairs))]
+    source = f"Settings ({file} and flags)" if file else "Settings"
+    return check(merge(*tables), kind, source)
+
+
+def complete(settings: Settings, **defaults: Any) -> Settings:
+    """Check settings that were built in Python, and fill in those that were left open."""
+    given = msgspec.to_builtins(settings)
+    if settings.stop_at is None:
+        defaults.pop("evaluate_every", None)
+    settings = check(merge(defaults, given), type(settings), "Settings")
+    Budget(settings.steps, settings.seconds)
+    return settings
+
+
+def _saved_settings(folder: RunFolder) -> Path:
+    if not folder.settings.exists():
+        raise InputError(f"{folder.path} holds no run to resume.")
+    return folder.settings
+
+
+def carry_out(
+    learner: Learner,
+    settings: RunSettings,
+    folder: RunFolder,
+    evaluate: Callable[[], float],
+    finish: Callable[[], dict[str, Any]],
+    resume: bool = False,
+    report: Report | None = None,
+) -> dict[str, Any]:
+    """Learn; then let `finish` export and score. Returns the result, which is saved too.
+
+    `evaluate` scores the greedy policy so far. Ctrl-C saves a checkpoint and raises ArmletError.
+    """
+    if not resume:
+        folder.create(as_toml(settings, RUN_FORMAT))
+    elif finished := _reopen(learner, settings, folder):
+        return finished
+    stop = threading.Event()
+    with stop_on_signals(stop):
+        reached = _learn(learner, settings, folder, evaluate, report, stop)
+        save_checkpoint(folder.checkpoint, learner.state())
+    if stop.is_set():
+        raise ArmletError(
+            f"Interrupted after {learner.steps:,} steps, which are saved. "
+            f"Continue with --out {folder.path} --resume."
+        )
+    result = {**finish(), "steps": learner.steps, "seconds": learner.seconds}
+    if settings.stop_at is not None:
+        result["reached"] = reached
+    folder.write_result(result)
+    return result
+
+
+def _reopen(learner: Learner, settings: RunSettings, folder: RunFolder) -> dict[str, Any] | None:
+    """Take the learner and the folder back to the checkpoint, or return a finished result."""
+    saved = gather_settings(type(settings), {}, resumed=folder.path)
+    before, now = flatten(as_table(saved)), flatten(as_table(settings))
+    changed = sorted(key for key in before | now if before.get(key) != now.get(key))
+    for key in changed:
+        if key not in CHANGEABLE:
+            raise InputError(
+                f"The run in {folder.path} has {key} = {before.get(key)!r}, and cannot be "
+                f"resumed with {now.get(key)!r}. Start another with a new --out."
+            )
+    result = folder.read_result()
+    if result and not changed:
+        return result
+    if folder.checkpoint.exists():
+        state = load_checkpoint(folder.checkpoint)
+        try:
+            learner.restore(state)
+        except (KeyError, IndexError, TypeError, ValueError, RuntimeError) as error:
+            raise InputError(f"{folder.checkpoint} does not belong to this run: {error}") from error
+    elif result:
+        raise InputError(f"The run in {folder.path} is finished, and its checkpoint is gone.")
+    folder.write_progress([row for row in folder.read_progress() if row["steps"] <= learner.steps])
+    for stale in (folder.result, *folder.path.glob(f".{folder.checkpoint.name}.*.tmp")):
+        stale.unlink(missing_ok=True)
+    write_atomically(folder.settings, as_toml(settings, RUN_FORMAT).encode())
+    return None
+
+
+def _learn(
+    learner: Learner,
+    settings: RunSettings,
+    folder: RunFolder,
+    evaluate: Callable[[], float],
+    report: Report | None,
+    stop: threading.Event,
+) -> bool:
+    """Returns whether an evaluation reached `stop_at`."""
+    budget, every = Budget(settings.steps, settings.seconds), settings.evaluate_every or math.inf
+    goal = math.inf if settings.stop_at is None else settings.stop_at
+    if (rows := folder.read_progress()) and rows[-1].get("score", -math.inf) >= goal:
+        return True
+    logged = int(budget.used(learner.steps, learner.seconds) * ROWS)
+    evaluated, saved = learner.steps // every, time.monotonic()
+    board = SummaryWriter(
+        str(folder.path.resolve()), purge_step=learner.steps + 1, filename_suffix=f".{saved:.6f}"
+    )
+    with board, closing(learner.run(budget)) as rounds:
+        for used in rounds:
+            due = learner.steps // every > evaluated
+            if due or int(used * ROWS) > logged:
+                logged, evaluated = int(used * ROWS), learner.steps // every
+                row = learner.scalars()
+                if not all(map(math.isfinite, row.values())):
+                    raise ArmletError(
+                        f"Learning diverged after {learner.steps:,} steps. Try a lower rate."
+                    )
+                row |= {"score": evaluate()} if due else {}
+                folder.append_progress(row)
+                for name in sorted(row.keys() - {"steps"}):
+                    board.add_scalar(name, row[name], learner.steps)
+                if report:
+                    report(used, row)
+                if row.get("score", -math.inf) >= goal and due:
+                    return True
+            if stop.is_set():
+                break
+            if time.monotonic() - saved >= settings.checkpoint_seconds:
+                save_checkpoint(folder.checkpoint, learner.state())
+                board.flush()
+                saved = time.monotonic()
+    return False

@@ -1,0 +1,75 @@
+"""SAC set up for any Gymnasium task, and the export of every learner of one."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import ndonnx
+from msgspec import Meta
+
+from ..controller.arrays import AnyArray, Floats
+from ..controller.errors import InputError
+from .copies import Copies
+from .export import export_actor, finish_model
+from .gaussian import GaussianHead
+from .heads import CategoricalHead, Head
+from .sac import Count, Layers, SacSettings, Share
+from .spaces import MAX_FEATURES, Actions
+from .tabular import Tabular
+from .trainer import Trainer
+
+
+class GymSacSettings(SacSettings, frozen=True):
+    """Defaults for tasks that step one at a time, with any size of observation and reward."""
+
+    hidden: Layers = (64, 64)
+    batch: Annotated[int, Meta(ge=1, le=65536)] = 128
+    updates: Count = 1
+    warm_up: Count = 500
+    gamma: Share = 0.97
+    tau: Share = 0.05
+    normalise: Annotated[float, Meta(ge=0, le=1e3)] = 1.0
+    precision: Literal["fastest", "float32"] = "float32"  # At this size bfloat16 is the slower.
+
+
+def head_for(actions: Actions, settings: SacSettings) -> Head:
+    if actions.sizes is None:
+        return GaussianHead(actions.count, settings.entropy_per_action)
+    return CategoricalHead(actions.sizes, settings.entropy_share)
+
+
+class GymSac(Trainer):
+    def __init__(self, env: Copies, settings: SacSettings, seed: int) -> None:
+        self.observations, self.actions = env.observations, env.actions
+        if (count := env.observations.feature_count) > MAX_FEATURES:
+            raise InputError(
+                f"Its observations hold {count:,} values; SAC here takes {MAX_FEATURES:,} at "
+                "most, and no pictures."
+            )
+        head = head_for(env.actions, settings)
+        super().__init__(env, env.observations.features, head, settings, seed)
+
+    def act_greedily(self, observations: Floats) -> AnyArray:
+        """Packed observations → the environment's actions."""
+        return self.actions.decode(super().act_greedily(observations))
+
+
+def export_learner(
+    learner: GymSac | Tabular, samples: Floats, metadata: Mapping[str, Any]
+) -> bytes:
+    """The ONNX file of packed observation → action, checked on the packed `samples`."""
+    if isinstance(learner, Tabular):
+        observation = ndonnx.argument(shape=("batch", samples.shape[1]), dtype=ndonnx.float32)
+        rows = learner.states(observation, ndonnx)
+        action = ndonnx.take(ndonnx.asarray(learner.policy()), rows, axis=0)
+        model = ndonnx.build({"observation": observation}, {"action": action})
+        vectors = {"observation": samples, "action": learner.act_greedily(samples)}
+        return finish_model(model, vectors, metadata)
+
+    head = learner.sac.head
+    return export_actor(
+        learner.sac.actor,
+        lambda rows, xp: learner.scaled(learner.observations.features(rows, xp), xp),
+        lambda outputs, _, xp: {"action": learner.actions.decode(head.greedy(outputs, xp), xp)},
+        samples,
+        metadata,
+    )
