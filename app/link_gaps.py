@@ -4,7 +4,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ..controller.arrays import Floats
-from ..controller.collision import BASE, Shapes, _spheres
+from ..controller.collision import BASE, Shapes, spheres_of
 from ..controller.kinematics import Chain
 from ..controller.spec import ArmSpec
 
@@ -16,8 +16,8 @@ class LinkGaps:
 
     def __init__(self, spec: ArmSpec, poses: Floats) -> None:
         self._shapes, self._chain = Shapes(spec), Chain(spec)
-        links, centres, _, self._radii, _ = _spheres(spec)
-        self._spheres = self._chain.attach(links.tolist(), centres)
+        links, centres, _, self._radii, _ = spheres_of(spec)
+        self.spheres_of = self._chain.attach(links.tolist(), centres)
         present = np.unique(links).tolist()
         self._members = {link: np.flatnonzero(links == link) for link in present}
         self.pairs = [(a, b) for a in present for b in present if b - a >= 2]
@@ -25,7 +25,7 @@ class LinkGaps:
 
     def between_links(self, frames: Floats) -> Floats:
         """For `frames` of K poses, the gap [m] of each of `pairs`, shape (K, P)."""
-        centres = self._chain.locate(frames, self._spheres)
+        centres = self._chain.locate(frames, self.spheres_of)
         squares = np.sum(centres**2, axis=1)
         apart = squares[:, None] + squares[..., None] - 2 * centres.mT @ centres
         gaps = np.sqrt(np.maximum(apart, 0.0)) - self._radii - self._radii[:, None]

@@ -43,7 +43,7 @@ class Shapes:
     def __init__(self, spec: ArmSpec, dtype: DTypeLike = np.float64) -> None:
         self.spec, self.dtype = spec, dtype
         self.chain = chain = Chain(spec, dtype)
-        links, centres, radii, cover, ends = _spheres(spec)
+        links, centres, radii, cover, ends = spheres_of(spec)
         spheres = chain.attach(links.tolist(), centres)
         home = chain.frames(spec.column("home"))
 
@@ -97,7 +97,7 @@ class Shapes:
         return nearest - self.spec.workspace.ball_radius
 
 
-def _spheres(spec: ArmSpec) -> tuple[Any, ...]:
+def spheres_of(spec: ArmSpec) -> tuple[Any, ...]:
     """Per sphere: link, centre, capsule radius, radius that covers it, and whether it is an end."""
     rows = []
     for link, part in enumerate((spec.base, *spec.joints), BASE):

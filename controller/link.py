@@ -1,6 +1,8 @@
 """A byte pipe with deadlines: what a serial driver needs from a port."""
 
 import errno
+import os
+import select
 from typing import Protocol
 
 import serial
@@ -38,6 +40,8 @@ class SerialLink:
             )
         except (OSError, ValueError) as error:
             raise InputError(f"Cannot open port {port}: {_explain(error)}.") from error
+        plain = os.name == "posix" and type(self._serial) is serial.Serial
+        self._descriptor: int | None = self._serial.fileno() if plain else None
 
     def write(self, data: bytes) -> None:
         try:
@@ -47,10 +51,23 @@ class SerialLink:
 
     def read(self, count: int, deadline: float) -> bytes:
         try:
+            if self._descriptor is not None:
+                return self._read_descriptor(self._descriptor, count, deadline)
             self._serial.timeout = max(deadline - self.clock.now(), 0.0)
             return self._serial.read(count)
         except OSError as error:
             raise SafetyStop(Fault(Cause.LINK_LOST, detail=str(error))) from error
+
+    def _read_descriptor(self, descriptor: int, count: int, deadline: float) -> bytes:
+        # Setting pyserial's time-out reconfigures the port, which costs more than the read.
+        data = b""
+        while len(data) < count:
+            if not select.select([descriptor], [], [], max(deadline - self.clock.now(), 0.0))[0]:
+                break
+            if not (part := os.read(descriptor, count - len(data))):
+                raise OSError("the device has gone")
+            data += part
+        return data
 
     def close(self) -> None:
         self._serial.close()

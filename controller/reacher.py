@@ -19,7 +19,7 @@ SETTLE_TIME = 0.5  # Within the tolerance, with no joint commanded to move [s].
 TIMEOUT = 15.0  # [s]
 # As shares of the tolerance. The gap between them keeps an arm that has arrived still, and the
 # margin above them covers what the encoders cannot resolve.
-STOP_WITHIN, RESUME_BEYOND = 0.45, 0.8
+STOP_WITHIN, RESUME_BEYOND, SETTLED_WITHIN = 0.4, 0.65, 0.8
 PATIENCE = 1.0  # After this long inside RESUME_BEYOND, getting no nearer is good enough [s].
 BLOCKED_MEMORY = 1.0  # The guard is blamed for a miss if it stepped in this recently [s].
 
@@ -64,7 +64,8 @@ class Reacher:
         goal = target if aim is None else aim
         tick = self.loop.tick(lambda observed: self._decide(observed, goal), target)
         self.error = math.dist(self.loop.tip, target)
-        still = self.error < self.tolerance and self._resting and (tick.sent == STAY).all()
+        near = self.error < SETTLED_WITHIN * self.tolerance
+        still = near and self._resting and (tick.sent == STAY).all()
         self._still_ticks = self._still_ticks + 1 if still else 0
         return tick
 

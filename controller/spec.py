@@ -19,7 +19,7 @@ Angle = Annotated[float, Meta(ge=-1e4, le=1e4)]
 Positive = Annotated[float, Meta(gt=0, le=1e9)]
 Amount = Annotated[float, Meta(ge=0, le=1e9)]
 Seconds = Annotated[float, Meta(ge=0, le=1)]
-Play = Annotated[float, Meta(ge=0, le=0.1)]
+Play = Annotated[float, Meta(ge=0, le=0.5)]
 Name = Annotated[str, Meta(min_length=1, max_length=200)]
 DriverKind = Literal["pico", "feetech", "dynamixel"]
 
@@ -43,6 +43,8 @@ class Calibration(Section, frozen=True):
 
     zero: Annotated[float, Meta(ge=-8192, le=8192)]
     sign: Literal[-1, 1]
+    # Bus servos only: the homing offset that the servo had when it was calibrated.
+    offset: Annotated[int, Meta(ge=-2_000_000, le=2_000_000)] | None = None
     # PWM servos only: the pulse [µs] at zero angle, its slope [µs/rad], and the safe range.
     pulse_zero: Annotated[float, Meta(ge=-5000, le=8000)] | None = None
     pulse_slope: Annotated[float, Meta(ge=-5000, le=5000)] | None = None

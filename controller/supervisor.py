@@ -13,11 +13,13 @@ from .spec import ArmSpec
 
 STALL_TIME = 0.3  # A joint that is led and does not move for this long has stalled [s].
 STALL_LEAD = 0.07  # Led: further from its setpoint than this, plus its play and sag [rad].
+SLIGHT_LEAD = 0.02  # Never less than this, which a dead band alone can cause [rad].
 STALL_MOTION = 0.012  # Does not move: by no more than this [rad].
 IDLE_LOAD = 0.1  # A stalled servo pushes harder than this; if not, the encoder is at fault.
 OVERLOAD = 0.9  # Of the torque limit, throughout STALL_TIME.
 DRAG_TIME = 1.0  # The slowest servo has caught up with any setpoint older than this [s].
 WRONG_WAY = 0.12  # Beyond every setpoint of the last DRAG_TIME, plus play and sag [rad].
+FLED = 0.02  # Or this far, having moved away from its setpoint over that time [rad].
 JUMP = 0.1  # Beyond what the servo's top speed explains [rad].
 STALE_TIME = 0.1  # A reading may be this old [s], or two ticks if that is longer.
 MISSED_TICKS = 5  # Overruns in a row.
@@ -39,6 +41,9 @@ class Supervisor:
         self._top_speed = figures.speed
         # Sag is allowed for up to half the stall torque.
         self._slop = figures.backlash + figures.dead_band + figures.sag * figures.torque / 2
+        # The lead is capped, so a higher threshold than this would never be met.
+        highest = 0.8 * spec.control.max_lead - spec.control.max_step
+        self._stall_lead = np.minimum(STALL_LEAD + self._slop, max(highest, SLIGHT_LEAD))
         self._stall_ticks = math.ceil(STALL_TIME / spec.period) + 1
         self._history = np.zeros((math.ceil(DRAG_TIME / spec.period) + 1, 3, len(spec.joints)))
         self._last: Reading | None = None
@@ -111,17 +116,20 @@ class Supervisor:
         history[0, 0], history[0, 1] = angles, reading.setpoint
         history[0, 2] = 0.0 if reading.load is None else np.abs(reading.load)
         astray = np.maximum(history[:, 1].min(axis=0) - angles, angles - history[:, 1].max(axis=0))
+        # The lead cap stops a reversed joint early, so one that only ever fled counts sooner.
+        fled = (history[-1, 0] - angles) * np.sign(reading.setpoint - angles)
+        wrong = (astray > WRONG_WAY + self._slop) | (np.minimum(astray, fled) > FLED + self._slop)
         return (
             self._blame(Cause.ENCODER_JUMP, jumped, change, "rad in one tick")
+            or self._blame(Cause.WRONG_WAY, wrong, astray, "rad off")
             or self._stall(reading)
-            or self._blame(Cause.WRONG_WAY, astray > WRONG_WAY + self._slop, astray, "rad off")
         )
 
     def _stall(self, reading: Reading) -> Fault | None:
         recent = self._history[: self._stall_ticks]
         least, most = recent.min(axis=0), recent.max(axis=0)
         lead = np.maximum(least[1] - most[0], least[0] - most[1])
-        stalled = (lead > STALL_LEAD + self._slop) & (most[0] - least[0] <= STALL_MOTION)
+        stalled = (lead > self._stall_lead) & (most[0] - least[0] <= STALL_MOTION)
         if reading.load is not None:
             idle = stalled & (most[2] < IDLE_LOAD) & (most[0] == least[0])
             if fault := self._blame(Cause.ENCODER_FROZEN, idle, lead, "rad behind"):

@@ -78,6 +78,9 @@ class ReachVectorEnv(VectorEnv[Floats, Ints, Any]):
         )
         self.shapes, self.chain = self.simulator.shapes, self.simulator.chain
         self.guard = Guard(self.shapes)
+        self._home = spec.column("home")
+        room = np.array([spec.column("lower"), spec.column("upper")]) - self._home
+        self._room = np.minimum(room[0], -0.5), np.maximum(room[1], 0.5)
         self.set_free(free)
 
         extent = np.abs([spec.workspace.lower, spec.workspace.upper]).max()
@@ -124,6 +127,11 @@ class ReachVectorEnv(VectorEnv[Floats, Ints, Any]):
     def _distances(self, frames: Floats, targets: Floats) -> Floats:
         return np.linalg.norm(self.chain.tip_of(frames) - targets, axis=1)
 
+    def _strain(self) -> Floats:
+        offset = self.setpoint - self._home
+        share = np.maximum(offset / self._room[1], offset / self._room[0])
+        return np.einsum("ij,ij->i", share, share)
+
     def _move(self, actions: Ints) -> Flags:
         """Step the setpoints through the guard; return which arms it kept off something."""
         guard, size = self.guard, step_size(self.arm.control, self._distance)[:, None]
@@ -143,7 +151,8 @@ class ReachVectorEnv(VectorEnv[Floats, Ints, Any]):
 
     def advance(self, actions: Ints) -> tuple[Floats, Floats, Flags, Flags, Flags]:
         """One tick with no reset: observation, reward, terminated, truncated and success."""
-        simulator, blocked = self.simulator, self._move(actions)
+        simulator, strain = self.simulator, self._strain()
+        blocked = self._move(actions)
         simulator.weigh()
         simulator.advance(self.setpoint, self._substeps)
         frames, self.observed = simulator.frames, simulator.angles.copy()
@@ -158,7 +167,13 @@ class ReachVectorEnv(VectorEnv[Floats, Ints, Any]):
         hit = (self._distance < self.tolerance) & ~crashed & ~touches.body
         reach = self.chain.reach
         step = Transition(
-            before / reach, self._distance / reach, hit, crashed, touches.body, blocked
+            before / reach,
+            self._distance / reach,
+            self._strain() - strain,
+            hit,
+            crashed,
+            touches.body,
+            blocked,
         )
         terminated = hit | crashed | touches.body
         self._ticks += 1

@@ -16,6 +16,7 @@ class Transition(NamedTuple):
 
     before: Floats  # From tip to target.
     after: Floats
+    strained: Floats  # How much further from home the joints went; 1 per joint, home to limit.
     hit: Flags
     table: Flags  # A link touched the table, another link or a keep-out box.
     body: Flags  # The body touched the target.
@@ -30,6 +31,7 @@ class RewardWeights(Struct, frozen=True, forbid_unknown_fields=True):
 
     closer: float = 8.0  # Per reach gained.
     log_closer: float = 0.3  # Per e-fold gained, so that the last millimetres count too.
+    strain: float = -0.5  # Or a long series of targets winds the arm up against its limits.
     hit: float = 2.0
     table: float = -8.0
     body: float = -8.0
@@ -40,6 +42,7 @@ class RewardWeights(Struct, frozen=True, forbid_unknown_fields=True):
         return (
             self.closer * (step.before - step.after)
             + self.log_closer * np.log((step.before + NEAR) / (step.after + NEAR))
+            + self.strain * step.strained
             + self.hit * step.hit
             + self.table * step.table
             + self.body * step.body
