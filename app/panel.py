@@ -7,16 +7,14 @@ control thread. All it can send back is "go there" and "stop", and "go" is check
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
 from contextlib import suppress
 from importlib.util import find_spec
 from types import TracebackType
 from typing import Self
 
-from ..controller.errors import Cause, InputError, SafetyStop, require
+from ..controller.errors import Cause, Fault, InputError, SafetyStop, require
 from ..controller.following import Follower
 from ..controller.loop import Loop
-from ..controller.reacher import Outcome
 from ..controller.recorder import TickMessage
 from ..controller.tick import Tick
 from .panel_messages import Go, Mood, Ready, Setup, Status, Stop, receive, send
@@ -37,6 +35,7 @@ class Panel:
         self._setup, self._end = setup, stop
         self._tick: Tick | None = None
         self._follower: Follower | None = None
+        self._lost = False
         self._started, self._closing = threading.Event(), threading.Event()
         self._holding = (
             f"Holding. {'Place the target, then press' if setup.steerable else 'Press'} Go."
@@ -82,22 +81,20 @@ class Panel:
         for thread in self._threads:
             thread.join()
 
-    def steer(self, follower: Follower, tell: Callable[[Outcome], object]) -> None:
-        """Go where the page says until the loop is stopped. `tell` gets each outcome.
+    def steer(self, follower: Follower) -> None:
+        """Go where the page says until the loop is stopped.
 
         Ctrl-C while the arm is at rest is how this ends, and raises nothing.
         """
-        self._follower, told = follower, None
-        while True:
-            try:
-                follower.step()
-            except SafetyStop as stop:
-                at_rest = follower.target is None or follower.outcome is not None
-                if at_rest and stop.fault.cause is Cause.INTERRUPTED:
-                    return
+        self._follower = follower
+        try:
+            follower.run()
+        except SafetyStop as stop:
+            if self._lost:
+                raise SafetyStop(Fault(Cause.INTERRUPTED, detail="the panel died")) from stop
+            moving = follower.target is not None and follower.outcome is None
+            if moving or stop.fault.cause is not Cause.INTERRUPTED:
                 raise
-            if follower.outcome is not None and follower.outcome is not told:
-                tell(told := follower.outcome)
 
     def await_go(self, loop: Loop) -> None:
         """Hold until Go is pressed. From then on Stop, or closing the page, stops `loop`."""
@@ -113,6 +110,7 @@ class Panel:
                     self._stop(message.reason)
         finally:
             # With the panel gone, so is its Stop button.
+            self._lost = not self._closing.is_set()
             self._end.set()
 
     def _go(self, message: Go) -> None:

@@ -117,7 +117,8 @@ class Page:
             self._tell(Go(self._target.value))
 
     async def _dragged(self, _: Any) -> None:
-        self._target.value = tuple(self._scene.handle.position.round(3).tolist())
+        x, y, z = self._scene.handle.position.round(3).tolist()
+        self._target.value = (x, y, z)  # type: ignore[misc]
 
     async def _typed(self, event: Any) -> None:
         if event.client is not None and np.isfinite(self._target.value).all():
@@ -170,8 +171,6 @@ def main() -> None:
         send(pipe, Stop(str(error)))
         return
     page = Page(server, setup, lambda message: send(pipe, message))
-    if hasattr(os, "nice"):
-        os.nice(2)
     send(pipe, Ready(f"http://localhost:{server.get_port()}"))
     for message in messages:
         if isinstance(message, Status):

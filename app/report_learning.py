@@ -2,7 +2,7 @@
 
 import math
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -118,7 +118,7 @@ def training_page(path: Path) -> Page:
     if progress:
         steps, seconds = progress[-1]["steps"], progress[-1]["seconds"]
         page.figures[f"learning, {steps:,.0f} steps"] = f"{seconds:,.0f} s"
-    page.sections.append(Section("Settings", columns=("Setting", "Value"), rows=[*_flat(settings)]))
+    page.sections.append(_settings(settings))
     return page
 
 
@@ -141,13 +141,21 @@ def _curves(progress: list[Scalars]) -> Section:
         if key == "success":
             axes.set_ylim(0, 1.02)
             axes.yaxis.set_major_formatter(PercentFormatter(1))
-    note = "While it learns, the policy tries random moves, so it scores below the finished one."
+    note = "Exploring episodes include random moves and follow the training task's own rules."
     return Section("Learning curves", note, embed(figure))
 
 
-def _flat(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, object]]:
-    for key, value in table.items():
-        if isinstance(value, dict):
-            yield from _flat(value, f"{prefix}{key}.")
-        else:
-            yield prefix + key, value
+def _settings(settings: Mapping[str, Any]) -> Section:
+    """A row for each table of the settings file."""
+    tables = {key: value for key, value in settings.items() if isinstance(value, dict)}
+    top = {key: value for key, value in settings.items() if key not in (*tables, "format")}
+    rows = [
+        (
+            name,
+            ",  ".join(
+                f"{key}\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}{value}" for key, value in table.items()
+            ),
+        )
+        for name, table in [("run", top), *tables.items()]
+    ]
+    return Section("Settings", columns=("Group", "Values"), rows=rows)

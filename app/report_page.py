@@ -90,7 +90,7 @@ def curve(axes: Axes, x: Floats, y: Floats, **style: Any) -> None:
         starts = np.linspace(0, len(x), BINS, endpoint=False).astype(int)
         x = np.repeat(x[starts], 2)
         y = np.stack([np.fmin.reduceat(y, starts), np.fmax.reduceat(y, starts)], axis=1).ravel()
-    axes.plot(x, y, rasterized=long, **({"marker": "o"} if len(x) == 1 else {}), **style)
+    axes.plot(x, y, rasterized=long, marker="o" if len(x) == 1 else "", **style)
 
 
 def target_map(spec: ArmSpec, reached: Floats, missed: Mapping[str, Floats]) -> str:

@@ -60,7 +60,7 @@ def recording_page(path: Path) -> Page:
     page.figures[f"{len(ticks):,} ticks at {spec.control.rate:g} Hz"] = length
     _add_targets(page, recording, times, angles)
     page.figures["of ticks changed by the guard"] = f"{blocked.mean():.1%}"
-    page.figures["latest tick"] = f"{lateness.max() * 1000:.1f} ms"
+    page.figures["worst lateness of a tick"] = f"{lateness.max() * 1000:.1f} ms"
     page.figures["faults and stops"] = str(len(faults))
     page.sections += [
         _joints(recording, times, angles),
@@ -71,6 +71,15 @@ def recording_page(path: Path) -> Page:
     return page
 
 
+def _spans(times: Floats) -> dict[str, slice]:
+    """The parts of the run to chart, by title."""
+    spans = {"": slice(None)}
+    if times[-1] > 3 * CLOSE_UP:
+        start = int(np.searchsorted(times, times[-1] - CLOSE_UP))
+        spans[f"(last {CLOSE_UP:g} s)"] = slice(start, None)
+    return spans
+
+
 def _add_targets(page: Page, recording: Recording, times: Floats, angles: Floats) -> None:
     spec, tolerance = recording.spec, recording.spec.control.tolerance
     with suppress(KeyError, ValueError):
@@ -79,12 +88,14 @@ def _add_targets(page: Page, recording: Recording, times: Floats, angles: Floats
     errors = np.linalg.norm(Chain(spec).tip(angles) - targets, axis=1)
     if np.isnan(errors).all():
         return
-    figure, ((axes,),) = new_chart(1, 1, 2.4)
-    curve(axes, times, np.maximum(errors * 1000, 0.1), color=BLUE)
-    axes.axhline(tolerance * 1000, color=RED, linestyle="--")
-    axes.set(yscale="log", xlabel="s", ylabel="mm")
-    axes.yaxis.set_major_formatter("{x:g}")
-    axes.yaxis.set_minor_formatter("")
+    spans = _spans(times)
+    figure, (row,) = new_chart(1, len(spans), 2.4)
+    for axes, (title, span) in zip(row, spans.items(), strict=True):
+        curve(axes, times[span], np.maximum(errors[span] * 1000, 0.1), color=BLUE)
+        axes.axhline(tolerance * 1000, color=RED, linestyle="--")
+        axes.set(title=title, yscale="log", xlabel="s", ylabel="mm")
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter("")
     note = "As the encoders see it. The dashed line is the tolerance."
     page.sections.append(Section("Distance from tip to target", note, embed(figure)))
 
@@ -103,12 +114,9 @@ def _add_targets(page: Page, recording: Recording, times: Floats, angles: Floats
 
 def _joints(recording: Recording, times: Floats, angles: Floats) -> Section:
     spec, setpoints = recording.spec, recording.column("setpoint")
-    spans = [slice(None)]
-    if times[-1] > 3 * CLOSE_UP:
-        spans.append(slice(int(np.searchsorted(times, times[-1] - CLOSE_UP)), None))
-    count = len(spec.joints)
+    spans, count = _spans(times), len(spec.joints)
     figure, grid = new_chart(count, len(spans), 0.7 + 1.05 * count, sharex="col")
-    for column, span in enumerate(spans):
+    for column, (title, span) in enumerate(spans.items()):
         for joint, axes in enumerate(grid[:, column]):
             curve(axes, times[span], np.degrees(setpoints[span, joint]), color=AMBER)
             curve(axes, times[span], np.degrees(angles[span, joint]), color=BLUE)
@@ -116,7 +124,7 @@ def _joints(recording: Recording, times: Floats, angles: Floats) -> Section:
             # Without a least range, encoder noise on a still joint would fill the chart.
             margin = max(4 - (high - low), 0) / 2
             axes.set_ylim(low - margin, high + margin)
-            axes.set_title(label(spec.names[joint]) + (f", last {CLOSE_UP:g} s" * column), pad=2)
+            axes.set_title(f"{label(spec.names[joint])}   {title}", pad=2)
         grid[-1, column].set_xlabel("s")
     figure.legend(
         grid[0, 0].lines, ["command [°]", "encoder [°]"], loc="outside upper right", ncols=2

@@ -3,7 +3,7 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -140,7 +140,7 @@ class Plan:
         model = load_policy(policy)
         spec = choose_arm(model, arm, port)
         tolerance = check_tolerance(spec, tolerance)
-        points = np.zeros((0, 3))
+        points: Floats = np.zeros((0, 3))
         if target is not None:
             check_targets(spec, points := np.array([target]))
         elif targets is not None and targets != STREAM:
@@ -202,18 +202,32 @@ def run_list(reacher: Reacher, targets: Floats, pacing: Pacing, log: RunLog) -> 
         log.abandon(targets[len(log.outcomes) :], reacher.loop.tip)
 
 
-def run_stream(follower: Follower, descriptor: int, log: RunLog) -> None:
-    """Follow the lines on a file descriptor to their end. `log` gets the last target's outcome."""
+def run_stream(reacher: Reacher, descriptor: int, timeout: float, log: RunLog) -> None:
+    """Follow the lines on a file descriptor to their end.
+
+    `log` gets an outcome for each place where the arm settled or gave up, and for the last target.
+    """
+
+    def logged(point: Sequence[float] | Floats) -> bool:
+        return any(math.dist(old.target, point) < reacher.tolerance for old in log.outcomes[-1:])
+
+    def note(outcome: Outcome) -> None:
+        if logged(outcome.target):  # A source may repeat a target that stands still.
+            log.outcomes[-1] = outcome
+        else:
+            log.add(outcome)
+
+    follower = Follower(reacher, timeout, note)
     with closing(TargetStream(descriptor, follower, log.say)) as stream:
         stream.start()
         try:
             follower.run()
         finally:
-            log.bad_lines = stream.refused
-            if follower.outcome:
-                log.add(follower.outcome)
-            elif (last := stream.last) is not None:
-                log.abandon(last[None], follower.loop.tip)
+            log.bad_lines, last, tip = stream.refused, stream.last, reacher.loop.tip
+            if last is not None and follower.outcome is None:
+                there = math.dist(tip, last) < reacher.tolerance
+                if not (there and logged(last)):
+                    log.abandon(last[None], tip)
     if stream.last is None:
         raise InputError("Standard input ended without a target to go to; nothing moved.")
 
@@ -255,11 +269,11 @@ def _drive(plan: Plan, arm: Arm, log: RunLog, stack: ExitStack, *, yes: bool) ->
     if panel:
         log.say(f"Panel: {panel.url}  (Ctrl-C ends the run)")
         if plan.source == "panel":
-            panel.steer(Follower(reacher, plan.pacing.timeout), log.add)
+            panel.steer(Follower(reacher, plan.pacing.timeout, log.add))
             return
         panel.await_go(loop)
     if plan.source == "stream":
-        run_stream(Follower(reacher, plan.pacing.timeout), STANDARD_INPUT, log)
+        run_stream(reacher, STANDARD_INPUT, plan.pacing.timeout, log)
     else:
         run_list(reacher, plan.points, plan.pacing, log)
 

@@ -3,7 +3,7 @@
 import math
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,9 @@ from .servo import Figures
 from .tick import Tick
 from .workspace import check_targets, in_workspace
 
-EXTRA_LEAD = 0.075  # Beyond the servos' delay and lag, for the tick and the policy's own lag [s].
+EXTRA_LEAD = 0.025  # Beyond the servos' delay and lag, for their acceleration [s].
+TRIM_GAIN, TRIM_LEAK = 4.0, 1.0  # Of the integral of the policy's own shortfall [1/s].
+STILL_SPEED = 0.002  # A slower target is aimed at directly, so that the arm can settle [m/s].
 MAX_LEAD = 0.1  # The aim is never further from the target than this share of the arm's reach.
 WINDOW = 0.3  # The target's velocity is fitted over this long [s].
 STALE_TIME = 0.5  # A target that has not been renewed for this long stands still [s].
@@ -34,15 +36,23 @@ class Follower:
 
     The policy is aimed ahead of a moving target, by as much as the servos trail. Once targets
     stop coming the arm settles on the last one, or gives up after `timeout` [s] and holds.
+    `tell` then gets the outcome, on the control thread.
     """
 
-    def __init__(self, reacher: Reacher, timeout: float = TIMEOUT) -> None:
-        self.reacher, self.loop, self.timeout = reacher, reacher.loop, timeout
+    def __init__(
+        self,
+        reacher: Reacher,
+        timeout: float = TIMEOUT,
+        tell: Callable[[Outcome], object] = lambda _: None,
+    ) -> None:
+        self.reacher, self.loop, self.timeout, self.tell = reacher, reacher.loop, timeout, tell
         self.outcome: Outcome | None = None  # Of the newest target, once it has settled or failed.
         figures = Figures.of(self.loop.spec)
         self._lead_time = float(np.mean(figures.delay + figures.lag)) + EXTRA_LEAD
         self._goal: Goal | None = None
         self._pursued: Goal | None = None
+        self._ahead: Floats | None = None  # Where the last tick wanted the setpoint's tip [m].
+        self._trim = np.zeros(3)
         self._ticks = 0
         self._blocked: str | None = None
         self._finishing = False
@@ -102,12 +112,23 @@ class Follower:
         return Goal(point, velocity, now, min(2 * span / (len(trail) - 1) + period, STALE_TIME))
 
     def _aim(self, goal: Goal) -> Floats:
-        loop = self.loop
-        age = loop.arm.clock.now() - goal.time
-        if self._finishing or age >= goal.stale_after:
+        loop, before, self._ahead = self.loop, self._ahead, None
+        age, limit = loop.arm.clock.now() - goal.time, MAX_LEAD * loop.chain.reach
+        if self._finishing or age >= goal.stale_after or math.hypot(*goal.velocity) < STILL_SPEED:
             return goal.point
-        lead = goal.velocity * (self._lead_time + age)
-        aim = goal.point + lead / max(1.0, math.hypot(*lead) / (MAX_LEAD * loop.chain.reach))
+        self._ahead = goal.point + goal.velocity * (self._lead_time + age)
+        # A policy learns on targets that stand still, and so trails one that moves, most of all
+        # near a joint's limit. Whatever it keeps falling short by is added to its aim.
+        if before is None:
+            self._trim = np.zeros(3)
+        else:
+            short = before - loop.chain.tip(loop.observed)
+            caught_up = math.hypot(*short) < limit
+            self._trim += (
+                TRIM_GAIN * short * caught_up - TRIM_LEAK * self._trim
+            ) * loop.spec.period
+        lead = self._ahead + self._trim - goal.point
+        aim = goal.point + lead / max(1.0, math.hypot(*lead) / limit)
         return aim if in_workspace(loop.spec, aim[None])[0] else goal.point
 
     def step(self) -> Tick:
@@ -116,6 +137,7 @@ class Follower:
         if goal is not self._pursued:
             self._pursued, self._ticks, self._blocked, self.outcome = goal, 0, None, None
         if goal is None or (self.outcome and not self.outcome.reached):
+            self._ahead = None
             return loop.tick(lambda _: (loop.stay, 0.0))
         tick = reacher.step(goal.point, self._aim(goal))
         if self.outcome is None:
@@ -123,6 +145,7 @@ class Follower:
             self._blocked = tick.blocked or self._blocked
             if reacher.settled or self._ticks * loop.spec.period >= self.timeout:
                 self.outcome = self._conclude(goal)
+                self.tell(self.outcome)
         return tick
 
     def _conclude(self, goal: Goal) -> Outcome:
