@@ -22,6 +22,7 @@ FAR = 150_000  # [µrad]
 PULSE_SPEED = 400  # While calibrating [ns/ms]: under 1 rad/s on common servos.
 MAX_PULSE_CHANGE = 20_000  # [ns]
 TAP_COUNTS = 8  # A tap ends once the joint has moved this far.
+WRONG_JOINT_COUNTS = 32  # Or another this far.
 TAP_TIME = 400_000  # Or after this long [µs].
 
 
@@ -35,7 +36,7 @@ class Core:
         self.state = wire.OFF
         self.fault, self.fault_joint = wire.NO_FAULT, wire.NO_JOINT
         self.max_step = self.max_lead = self.speed = self.watchdog = 0
-        self.tapping: tuple[int, int] | None = None  # Channel, and its count at the start.
+        self.tapping: tuple[int, list[int]] | None = None  # Channel; all counts at the start.
         self._parser = wire.Parser()
         self._sequence: int | None = None
         self._outcome = wire.DONE
@@ -116,24 +117,27 @@ class Core:
 
     def _sample(self) -> None:
         passed, self._unsampled = self._unsampled, 0
-        far = None
+        far = False
         for index, count in enumerate(self.board.read_encoders(len(self.joints))):
             joint = self.joints[index]
             if count == wire.NO_COUNT:
                 self._stop(wire.NO_ENCODER, index)
                 continue
             joint.measure(count)
-            if abs(joint.angle - joint.setpoint) > FAR:
-                far = index
+            far = far or abs(joint.angle - joint.setpoint) > FAR
         if self.state == wire.OFF:
             return
-        self._far_for = 0 if far is None else min(self._far_for + passed, self._rested)
-        if far is not None and self._far_for >= GIVE_UP_AFTER:
+        self._far_for = min(self._far_for + passed, self._rested) if far else 0
+        if self._far_for >= GIVE_UP_AFTER:
             # The host should have noticed by now. It may be dead, and a stalled servo burns out.
-            self._stop(wire.STALLED if self.joints[far].driven else wire.ASTRAY, far)
-            self.joints[far].relax(self.max_lead)
+            for index, joint in enumerate(self.joints):
+                if abs(joint.angle - joint.setpoint) > FAR:
+                    self._stop(
+                        wire.STALLED if joint.held_back(self.max_lead) else wire.ASTRAY, index
+                    )
+                    joint.relax(self.max_lead)
             self._drive()
-        elif far is None and self.state == wire.ON and self._rested >= TRIM_AFTER:
+        elif not far and self.state == wire.ON and self._rested >= TRIM_AFTER:
             for joint in self.joints:
                 joint.correct(TRIM_SPEED * passed // 1000)
             self._drive()
@@ -204,7 +208,7 @@ class Core:
             return False
         if starting:
             for joint in self.joints:
-                joint.setpoint, joint.trim, joint.driven = joint.angle, 0, False
+                joint.rest_at(joint.angle)
             self._rested = 0
             self._drive()  # Before power, or each servo would leap to its last position.
             self.board.switch_power(True)
@@ -272,11 +276,15 @@ class Core:
         channel, counts = payload[0], self.board.read_encoders(self.board.channels)
         if channel >= len(counts) or counts[channel] == wire.NO_COUNT or not self._pulse(payload):
             return False
-        self.tapping = (channel, counts[channel])
+        self.tapping = (channel, counts)
         return True
 
-    def _watch_tap(self, channel: int, start: int) -> None:
-        count = self.board.read_encoders(channel + 1)[channel]
-        moved = TAP_COUNTS <= (count - start) % wire.COUNTS <= wire.COUNTS - TAP_COUNTS
-        if moved or count == wire.NO_COUNT or self._rested >= TAP_TIME:
+    def _watch_tap(self, channel: int, starts: list[int]) -> None:
+        over = self._rested >= TAP_TIME
+        for index, count in enumerate(self.board.read_encoders(len(starts))):
+            # Another joint may be shaken a little. If it moves, two cables are swapped.
+            far = TAP_COUNTS if index == channel else WRONG_JOINT_COUNTS
+            moved = far <= (count - starts[index]) % wire.COUNTS <= wire.COUNTS - far
+            over = over or moved or (index == channel and count == wire.NO_COUNT)
+        if over:
             self._release(b"")

@@ -22,7 +22,8 @@ class Joint:
         self.offset, self.sign, self.lower, self.upper = figures[:4]
         self.pulse_zero, self.slope, self.shortest, self.longest = figures[4:]
         self.angle = self.setpoint = self.trim = 0
-        self.driven = False  # The setpoint has moved since the angle last agreed with it.
+        self._least = self._most = 0  # Of the setpoints since the angle last agreed with one.
+        self._relaxed = False  # Since the last step. Relaxing again would creep by any offset.
         self._seam = (self.lower + self.upper - TURN) // 2
 
     def plausible(self) -> bool:
@@ -39,7 +40,7 @@ class Joint:
         turned = self.offset + self.sign * (count * 98175 >> 6)  # 98175 / 64 µrad a count.
         self.angle = (turned - self._seam) % TURN + self._seam
         if abs(self.angle - self.setpoint) <= DEAD_ZONE:
-            self.driven = False
+            self._least = self._most = self.setpoint
 
     def _pulse_at(self, angle: int) -> int:
         return self.pulse_zero + ((angle >> 7) * self.slope >> SLOPE_SHIFT - 7)
@@ -50,8 +51,11 @@ class Joint:
 
     def adopt(self, pulse: int) -> None:
         """Take as the setpoint whatever `pulse` [ns] is already holding."""
-        self.setpoint = ((pulse - self.pulse_zero << 5) // self.slope << SLOPE_SHIFT - 5) + 64
-        self.trim = 0
+        self.rest_at(((pulse - self.pulse_zero << 5) // self.slope << SLOPE_SHIFT - 5) + 64)
+
+    def rest_at(self, setpoint: int) -> None:
+        self.setpoint = self._least = self._most = setpoint
+        self.trim, self._relaxed = 0, False
 
     def can_start(self) -> bool:
         """Whether some pulse in the servo's range holds the joint about where it is."""
@@ -67,18 +71,19 @@ class Joint:
         else:
             allowed = wanted >= self.lower and self.angle - wanted <= max_lead
         if allowed:
-            self.setpoint = wanted
-            self.driven = True
+            self.setpoint, self._relaxed = wanted, False
+            self._least, self._most = min(self._least, wanted), max(self._most, wanted)
+
+    def held_back(self, max_lead: int) -> bool:
+        """Whether an obstacle explains the angle: it lies on the setpoint's path, not far back."""
+        on_path = self._least - DEAD_ZONE <= self.angle <= self._most + DEAD_ZONE
+        return on_path and abs(self.angle - self.setpoint) <= max_lead + DEAD_ZONE
 
     def relax(self, max_lead: int) -> None:
-        """Stop pushing.
-
-        An error that no step caused may be a slipped magnet, which the joint must not follow.
-        """
-        error = self.angle - self.setpoint
-        if self.driven or abs(error) <= DEAD_ZONE:
-            self.setpoint += clamp(error, -max_lead, max_lead)
-        self.driven = False
+        """Stop pushing. Any other error may be a slipped magnet, which must not be followed."""
+        if self.held_back(max_lead) and not self._relaxed:
+            self.setpoint = self._least = self._most = self.angle
+            self._relaxed = True
 
     def correct(self, most: int) -> None:
         """Trim the pulse by up to `most`, towards the edge of the dead zone."""

@@ -60,7 +60,7 @@ ESTOP = 1
 HOST_SILENT = 2
 NO_ENCODER = 3
 STALLED = 4
-ASTRAY = 5  # Far from a setpoint that did not move.
+ASTRAY = 5  # Far from its setpoint, and not on the way to it.
 OUT_OF_RANGE = 6  # No pulse in the servo's range matches the joint's angle.
 NO_JOINT = 255
 

@@ -73,9 +73,10 @@ class Plant:
         if due <= self._substeps:
             return
         stuck = self.jammed | ~self.powered
-        if stuck.all():
-            self._substeps = max(self._substeps, due)
         simulator, pose, goal = self.simulator, self.angles.copy(), self._true_goal()
+        if stuck.all():
+            simulator.pin(pose, stuck)  # Or an unfinished move would resume with the power.
+            self._substeps = due
         while self._substeps < due:
             if self._substeps % WEIGH_EVERY == 0:
                 simulator.weigh()

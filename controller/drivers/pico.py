@@ -16,7 +16,7 @@ from ..link import Link
 from ..spec import ArmSpec, Joint
 from .pico_port import PicoPort, Status, probe
 
-__all__ = ["PicoArm", "configuration", "probe"]
+__all__ = ["FAULTS", "PicoArm", "configuration", "probe"]
 
 MICRO = 1_000_000
 WATCHDOG = 0.2  # Or three ticks, if those are longer [s].
@@ -89,10 +89,10 @@ class PicoArm:
         self._joints = len(spec.joints)
         self._configuration = configuration(spec)
         patience = max(LOST_AFTER_TICKS * spec.period, MIN_PATIENCE)
-        self._port = PicoPort(link, self._joints, patience)
+        self.port = PicoPort(link, self._joints, patience)
         self._reset: tuple[Fault, ...] = ()
         self._enabled = self._reported = False
-        if not self._port.command(wire.CONFIGURE, self._configuration):
+        if not self.port.command(wire.CONFIGURE, self._configuration):
             raise InputError(
                 "The board is holding a pose that this arm file's pulse ranges do not cover. "
                 "Support the arm, press and release the emergency stop, then try again."
@@ -100,14 +100,14 @@ class PicoArm:
 
     def _status(self) -> Status:
         for _ in range(2):
-            status = self._port.status(wire.READ, self._joints)
+            status = self.port.status(wire.READ, self._joints)
             if len(status.values) == 8 * self._joints:
                 return status
             # Only a board that has restarted forgets its joints. It comes back unpowered.
             if self._enabled:
                 self._enabled = False
                 self._reset = (Fault(Cause.DEVICE_RESET, detail="the board restarted"),)
-            self._port.command(wire.CONFIGURE, self._configuration)
+            self.port.command(wire.CONFIGURE, self._configuration)
         raise SafetyStop(Fault(Cause.DEVICE_RESET, detail="the board keeps restarting"))
 
     def _faults(self, status: Status) -> tuple[Fault, ...]:
@@ -118,9 +118,9 @@ class PicoArm:
         return (*self._reset, Fault(cause, joint, detail))
 
     def read(self) -> Reading:
-        if self._reported:
+        if self._reported or self.port.lost:
             # Or a fault whose cause has gone would turn away every later run.
-            self._port.command(wire.ACKNOWLEDGE)
+            self.port.command(wire.ACKNOWLEDGE)
         status = self._status()
         faults = self._faults(status)
         self._reset, self._reported = (), bool(faults)
@@ -138,7 +138,7 @@ class PicoArm:
     def enable(self) -> None:
         self._status()
         self._reset = ()
-        self._enabled = self._port.command(wire.ENABLE)
+        self._enabled = self.port.command(wire.ENABLE)
         if not self._enabled:
             refusal = Fault(Cause.DEVICE_ERROR, detail="it refused to switch on")
             raise SafetyStop((*self._faults(self._status()), refusal)[0])
@@ -148,14 +148,14 @@ class PicoArm:
         # Rounding down keeps the board inside whatever the guard has checked.
         micro = math.floor(min(size, self.spec.control.max_step) * MICRO + 1e-6)
         actions = np.asarray(action, dtype=np.uint8).tobytes()
-        self._port.command(wire.STEP, struct.pack(wire.STEP_SIZE, micro) + actions)
+        self.port.command(wire.STEP, struct.pack(wire.STEP_SIZE, micro) + actions)
 
     def hold(self, *, relax: bool = False) -> None:
-        self._port.command(wire.RELAX if relax else wire.HOLD)
+        self.port.command(wire.RELAX if relax else wire.HOLD)
 
     def release(self) -> None:
-        self._port.command(wire.RELEASE)
+        self.port.command(wire.RELEASE)
         self._enabled = False
 
     def close(self) -> None:
-        self._port.link.close()
+        self.port.link.close()

@@ -75,6 +75,7 @@ class PicoPort:
         if joints > greeting.channels:
             raise InputError(f"The board drives {greeting.channels} joints; the arm has {joints}.")
         self.channels, self._sequence = greeting.channels, greeting.sequence
+        self.lost = False  # The last request went unanswered.
         self._parser = wire.Parser()
         self._time, self._ticks = -math.inf, 0
 
@@ -99,6 +100,7 @@ class PicoPort:
         self._sequence = (self._sequence + 1) & wire.SEQUENCE_MASK
         request = (kind, self._sequence, payload)
         reply = _exchange(self.link, self._parser, request, size, self.patience)
+        self.lost = reply is None
         if reply is None:
             raise SafetyStop(Fault(Cause.LINK_LOST, detail="the board does not answer"))
         return reply[1]
