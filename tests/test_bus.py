@@ -127,6 +127,15 @@ def test_a_tripped_watchdog_stops_the_run_until_enabled():
     assert rig.run(arm, 2, action=2).enabled
 
 
+def test_the_watchdog_rests_while_the_arm_holds():
+    rig = Rig("dynamixel")
+    arm = rig.holding()
+    arm.hold()
+    rig.wait(1.0)
+    assert rig.run(arm, 2, action=2).enabled
+    assert rig.servos[1][x.WATCHDOG] > 0
+
+
 def test_steps_finer_than_a_count_add_up(rig):
     arm = rig.holding()
     start = rig.plant.goal.copy()
@@ -180,6 +189,15 @@ def test_a_late_reply_is_never_taken_for_a_fresh_one(rig):
     arm.read()
     rig.plant.temperature[:] = 33
     rig.on_reply = once(lambda data: late[0])
+    assert arm.read().temperature.tolist() == [33] * 5
+
+
+def test_a_repeat_of_the_last_reply_is_not_taken_for_the_next(rig):
+    arm, seen = rig.holding(), []
+    rig.on_reply = once(lambda data: seen.append(data) or data)
+    arm.read()
+    rig.plant.temperature[:] = 33
+    rig.on_reply = once(lambda data: seen[0])
     assert arm.read().temperature.tolist() == [33] * 5
 
 

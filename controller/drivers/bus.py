@@ -41,12 +41,17 @@ class BusArm:
         self._zero = np.array([calibration.zero for calibration in calibrations])
         self._scale = np.array([calibration.sign * COUNT for calibration in calibrations])
         self._turn_start = (spec.column("lower") + spec.column("upper")) / 2 - math.pi
-        self._speed = SPEED_HEADROOM * spec.control.max_step * spec.control.rate
+        top_speed = SPEED_HEADROOM * spec.control.max_step * spec.control.rate
+        self._speed = min(top_speed, float(np.max(spec.servo.speed)))
 
         self.bus = bus = ServoBus(spec, link)
-        for name, settings in zip(spec.names, bus.settings, strict=True):
-            if settings.problem:
-                raise InputError(f"The servo of joint {name} {settings.problem}.")
+        bus.require_drivable()
+        for name, known, settings in zip(spec.names, calibrations, bus.settings, strict=True):
+            if known.offset not in (None, settings.offset):
+                raise InputError(
+                    f"The servo of joint {name} has homing offset {settings.offset}, and had "
+                    f"{known.offset} when calibrated, so its zero has moved. Calibrate again."
+                )
         self._units = np.array([[1], [1 / bus.dialect.full_load], [0.1], [1]])
         self._caps = bus.dialect.caps(bus.read, spec.driver.torque_limit, self._speed)
         self._limits = JointLimits(spec)
@@ -54,6 +59,7 @@ class BusArm:
         self._goals: list[int] = []  # As last sent.
         self._armed = False  # This object has set the caps and keeps the setpoint.
         self._halted = False  # By a fault. Only `enable` clears it.
+        self._watched = False  # By the servos' watchdog, where they have one.
         self._samples = 0
         self._require_speed()
         self._setpoint = self._angles = self._to_angles(self._sample.position)
@@ -80,7 +86,7 @@ class BusArm:
         except SafetyStop:
             self._armed, self._halted = False, True
             raise
-        faults = self._faults(sample) if any(sample.errors) else ()
+        faults = self.bus.faults(sample) if any(sample.errors) else ()
         if stop:
             self._armed, self._halted = False, True
             faults += (stop,)
@@ -128,6 +134,7 @@ class BusArm:
             or max(map(abs, map(sub, new.temperature, last.temperature))) > MAX_CHANGE
             or max(map(abs, map(sub, new.voltage, last.voltage))) > MAX_CHANGE
         ):
+            self._time = self.clock.now()
             new = self.bus.sample()
         self._sample = new
         return new
@@ -139,17 +146,9 @@ class BusArm:
         # A Feetech servo that restarts just before a goal arrives is switched on again by it.
         caps = tuple(self._caps.values())
         for name, found in zip(self.spec.names, sample.caps, strict=False):
-            if found != caps[: len(found)]:
+            if found != caps:
                 return Fault(Cause.DEVICE_RESET, name, "it has lost its torque and speed caps")
         return None
-
-    def _faults(self, sample: Sample) -> tuple[Fault, ...]:
-        known, other = self.bus.dialect.error_bits, (Cause.DEVICE_ERROR, "error")
-        return tuple(
-            Fault(cause, name, f"the servo sets its {flag} flag")
-            for name, bits in zip(self.spec.names, sample.errors, strict=True)
-            for cause, flag in (known.get(bit, other) for bit in range(8) if bits >> bit & 1)
-        )
 
     def _tripped(self) -> list[bool]:
         watchdog = self.bus.dialect.watchdog
@@ -159,6 +158,7 @@ class BusArm:
     def _set_watchdog(self, seconds: float) -> None:
         if watchdog := self.bus.dialect.watchdog:
             self.bus.write_all(watchdog, round(seconds / WATCHDOG_UNIT))
+        self._watched = seconds > 0
 
     def _send(self, goals: list[int]) -> None:
         self._goals = goals
@@ -174,6 +174,8 @@ class BusArm:
         self._set_watchdog(0)  # Once tripped, it refuses the writes below.
         if any(tripped):
             self._send(goals)  # At once, since clearing it may resume the old goal.
+        for register, value in 2 * [*bus.dialect.ramp.items()]:  # Twice, as it is not read back.
+            bus.sync_write(register, dict.fromkeys(bus.ids, value))
         for register, value in self._caps.items():
             bus.write_all(register, value)
         # The goal goes first, or torque would drive to a stale one. On Feetech it arms the servo.
@@ -224,12 +226,19 @@ class BusArm:
             self._setpoint = setpoint
             goals = list(map(round, (self._origin + setpoint / self._scale).tolist()))
             if goals != self._goals:
+                if not self._watched:
+                    self._set_watchdog(WATCHDOG_TIME)
                 self._send(goals)
 
     def hold(self, *, relax: bool = False) -> None:
         self.read()  # Mends a goal that was lost or damaged on its way.
-        if not relax:
-            return
+        if relax:
+            self._relax()
+        # A pause may follow, and a watchdog that trips locks out the next goals.
+        if self._armed and self._watched:
+            self._set_watchdog(0)
+
+    def _relax(self) -> None:
         sample, bus = self._sample, self.bus
         goals = [
             min(max(position, settings.lowest), settings.highest)
@@ -247,9 +256,8 @@ class BusArm:
         self._set_watchdog(0)
 
     def close(self) -> None:
-        # Left running, the watchdog would trip and lock out the next program's goals.
         with suppress(SafetyStop):
-            if self._armed:
+            if self._armed and self._watched:
                 self._set_watchdog(0)
         self._armed = False
         self.bus.link.close()

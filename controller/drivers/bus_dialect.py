@@ -59,7 +59,7 @@ class Sample(NamedTuple):
     temperature: Sequence[int]  # [°C]
     torque: Sequence[int]  # 0 is off.
     errors: Sequence[int]  # Bits, as in `Dialect.error_bits`.
-    caps: Sequence[tuple[int, ...]]  # The first few of `Dialect.caps`, where a poll shows them.
+    caps: Sequence[tuple[int, ...]]  # The values of `Dialect.caps`, where a poll shows them.
 
 
 # Reads one register from every servo.
@@ -79,10 +79,13 @@ class Dialect(ABC):
     full_load: int
     error_bits: dict[int, tuple[Cause, str]]
     model: Register
+    id: Register
     torque: Register
     goal: Register
-    offset: Register
     watchdog: Register | None
+    lock: Register | None  # While set, EEPROM writes are not saved.
+    ramp: dict[Register, int]  # Volatile values for its steepest ramp, which a servo may trim.
+    quickest: dict[Register, int]  # EEPROM values for 1 Mbaud and no return delay, baud last.
 
     def frame(self, servo: int, body: bytes) -> bytes:
         body = self.stuff(body)
@@ -139,6 +142,15 @@ class Dialect(ABC):
     @abstractmethod
     def sample(self, poll: Poller, read: Reader, trusted: list[int] | None) -> Sample:
         """Servos that show the `trusted` goals and no error may be taken to have torque on."""
+
+    @abstractmethod
+    def seam_cure(
+        self, read: Callable[[Register], int], settings: Settings, first: float, last: float
+    ) -> tuple[dict[Register, int], int]:
+        """EEPROM values that let one servo travel from `first` to `last` [counts], if it cannot.
+
+        Also returns how much they add to its positions [counts].
+        """
 
     @abstractmethod
     def caps(self, read: Reader, torque: float, speed: float) -> dict[Register, int]:

@@ -34,6 +34,7 @@ class Bus:
 
     def __init__(self, link: Link, dialect: Dialect, baud: int) -> None:
         self.link, self.dialect = link, dialect
+        self.heard = b""  # All that came after the last request, less any echo.
         self._byte_time = 10 / baud
         self._framing = len(dialect.frame(0, dialect.status_mark + b"\0"))
 
@@ -58,10 +59,12 @@ class Bus:
         link.write(request)
         replies: dict[int, bytes] = {}
         missing, pending, length = len(ids), b"", len(mark) + 1 + size
+        self.heard = b""
         while True:
             wanted = max(missing * (self._framing + size) - len(pending), 1)
             data = link.read(wanted, deadline)
             # Some adapters echo what is sent, and a Feetech request looks like a reply.
+            self.heard = (self.heard + data).removeprefix(request)
             frames, pending = self.dialect.parse((pending + data).replace(request, b""))
             for servo, body in frames:
                 if len(body) == length and body.startswith(mark):
@@ -76,12 +79,11 @@ class Bus:
         body = b"%c%b%b" % (SYNC_WRITE, self.dialect.span(register), rows)
         self.link.write(self.dialect.frame(BROADCAST, body))
 
-    def model_of(self, servo: int, patience: float) -> int | None:
-        """The model number of one id, or None if it stays silent for `patience` [s]."""
-        model = self.dialect.model
-        deadline = self.link.clock.now() + self.wire_time(model, 1) + patience
-        reply = self.ask(self.read_request(model, [servo]), model.size, [servo], deadline)
-        return model.decode(reply[servo][1:]) if servo in reply else None
+    def value_of(self, servo: int, register: Register, patience: float) -> int | None:
+        """One register of one id, or None if it stays silent for `patience` [s]."""
+        deadline = self.link.clock.now() + self.wire_time(register, 1) + patience
+        reply = self.ask(self.read_request(register, [servo]), register.size, [servo], deadline)
+        return register.decode(reply[servo][1:]) if servo in reply else None
 
 
 class ServoBus(Bus):
@@ -98,8 +100,9 @@ class ServoBus(Bus):
         self.one_by_one = False  # True where the servos garble sync reads.
         self._tick_budget = TICKS_TO_GIVE_UP * spec.period
         self._latency = SLOWEST
-        self._retried = 0  # Transactions that may have left a reply on its way.
+        self.retried = 0  # Transactions that may have left a reply on its way.
         self._retried_when_quiet = -1
+        self._odd = False
         self._requests: dict[Register, bytes] = {}
         try:
             self._find_servos(spec)
@@ -115,7 +118,7 @@ class ServoBus(Bus):
             silent = [
                 f"{name} (id {servo})"
                 for servo, name in self.names.items()
-                if all(self.model_of(servo, SLOWEST) is None for _ in range(3))
+                if all(self.value_of(servo, self.dialect.model, SLOWEST) is None for _ in range(3))
             ]
             where = f"{spec.driver.kind} at {spec.driver.baud} baud"
             if len(silent) == len(self.ids):
@@ -129,18 +132,34 @@ class ServoBus(Bus):
                     "silent joint; `armlet scan` lists the ids that answer."
                 ) from None
 
+    def require_drivable(self) -> None:
+        """Raise InputError for the first servo whose settings rule out safe position control."""
+        for name, settings in zip(self.names.values(), self.settings, strict=True):
+            if settings.problem:
+                raise InputError(f"The servo of joint {name} {settings.problem}.")
+
     def sample(self, trusted: list[int] | None = None) -> Sample:
         """Poll every servo, within a few ticks. See `Dialect.sample` for `trusted`."""
+        self._odd = not self._odd
         return self.dialect.sample(self._poll, self.read, trusted)
+
+    def faults(self, sample: Sample) -> tuple[Fault, ...]:
+        """The error bits of `sample`, in words."""
+        known, other = self.dialect.error_bits, (Cause.DEVICE_ERROR, "error")
+        return tuple(
+            Fault(cause, name, f"the servo sets its {flag} flag")
+            for name, bits in zip(self.names.values(), sample.errors, strict=True)
+            for cause, flag in (known.get(bit, other) for bit in range(8) if bits >> bit & 1)
+        )
 
     def read(self, register: Register, ids: Sequence[int] | None = None) -> list[int]:
         """One register of every servo, or of `ids`. Error bits do not hide the value."""
         # A reply names no address, so a late one must be out of the way first.
-        if self._retried_when_quiet != self._retried:
+        if self._retried_when_quiet != self.retried:
             for _ in range(5):
                 if not self.link.read(EVERYTHING, self.link.clock.now() + QUIET):
                     break
-            self._retried_when_quiet = self._retried
+            self._retried_when_quiet = self.retried
         replies = self._fetch(register, ids or self.ids, SLOWEST, PATIENT)
         return [register.decode(reply[1:]) for reply in replies]
 
@@ -159,12 +178,21 @@ class ServoBus(Bus):
     def write_all(self, register: Register, value: int) -> None:
         self.write(register, dict.fromkeys(self.ids, value))
 
+    def write_eeprom(self, servo: int, values: Mapping[Register, int]) -> None:
+        """Change a limp servo's settings for good."""
+        lock = self.dialect.lock
+        for register, value in [(lock, 0), *values.items(), (lock, 1)]:
+            if register:
+                self.write(register, {servo: value})
+        self.settings = self.dialect.settings(self.read)
+
     def _poll(self, spans: Sequence[Register]) -> list[bytes]:
-        # After a retry the next span has another length, by which late replies are told apart.
-        retried, start = self._retried, self.link.clock.now()
-        span = spans[retried % len(spans)]
+        # A reply names no request, so lengths tell them apart: two take turns, and after a retry,
+        # whose reply may come at any time, another two.
+        retried, start = self.retried, self.link.clock.now()
+        span = spans[(2 * retried + self._odd) % len(spans)]
         replies = self._fetch(span, self.ids, 1.5 * self._latency + QUICKEST, self._tick_budget)
-        if self._retried == retried:
+        if self.retried == retried:
             self._latency = max(self.link.clock.now() - start, 0.7 * self._latency)
         else:
             self._latency = min(1.5 * self._latency + QUICKEST / 4, SLOWEST)
@@ -190,7 +218,7 @@ class ServoBus(Bus):
             replies |= self.ask(request, register.size, asked, deadline)
             missing = [servo for servo in ids if servo not in replies]
             if missing and missing[0] in asked:
-                self._retried += not tries
+                self.retried += not tries
                 tries += 1
                 # Two tries at least: the host itself may have been held up during the first.
                 if tries > 1 and clock.now() >= give_up:

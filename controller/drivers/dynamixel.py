@@ -2,6 +2,7 @@
 
 import math
 import struct
+from collections.abc import Callable
 
 from ..errors import Cause
 from .bus_dialect import TURN, Dialect, Poller, Reader, Register, Sample, Settings
@@ -19,7 +20,9 @@ VOLTAGE, TEMPERATURE = Register(144, 2), Register(146)
 
 # From goal position to temperature. PWM stands for load, since current has a unit per model.
 STATE = struct.Struct("<i4xh6xi8xHB")
-STATE_SPANS = tuple(Register(GOAL.address - spare, STATE.size + spare) for spare in (0, 4, 8))
+STATE_SPANS = tuple(
+    Register(start, TEMPERATURE.address + 1 - start) for start in (116, 112, 108, 104, 102, 100)
+)
 TORQUE_SPANS = (TORQUE, Register(TORQUE.address, 2))
 ALERT = 0x80
 POSITION_MODE, EXTENDED_MODE = 3, 4
@@ -57,7 +60,9 @@ class Dynamixel(Dialect):
         4: (Cause.DEVICE_ERROR, "electrical"),
         5: (Cause.OVERLOAD, "overload"),
     }
-    model, torque, goal, offset, watchdog = MODEL, TORQUE, GOAL, OFFSET, WATCHDOG
+    model, id, torque, goal, watchdog, lock = MODEL, ID, TORQUE, GOAL, WATCHDOG, None
+    ramp = {ACCELERATION: 0}  # noqa: RUF012
+    quickest = {RETURN_DELAY: 0, BAUD: 3}  # noqa: RUF012
 
     def check(self, start: bytes) -> bytes:
         crc = 0
@@ -77,7 +82,7 @@ class Dynamixel(Dialect):
     def powered_position(self, position: int, settings: Settings) -> int:
         if settings.highest == EXTENDED_RANGE:
             return position
-        offset = settings.offset if abs(settings.offset) <= MAX_OFFSET else 0
+        offset = _offset_in_force(settings)
         return (position - offset) % TURN + offset
 
     def settings(self, read: Reader) -> list[Settings]:
@@ -108,13 +113,26 @@ class Dynamixel(Dialect):
             errors = [bits or alert for bits, alert in zip(read(ERRORS), errors, strict=True)]
         return Sample(position, goal, load, voltage, heat, torque, errors, caps=())
 
+    def seam_cure(
+        self, read: Callable[[Register], int], settings: Settings, first: float, last: float
+    ) -> tuple[dict[Register, int], int]:
+        offset = _offset_in_force(settings)
+        one_turn = all((first - each) // TURN == (last - each) // TURN for each in (0, offset))
+        if one_turn or settings.highest == EXTENDED_RANGE:
+            return {}, 0
+        # An offset moves the numbers but not the seam. Extended position control has no seam.
+        return {OFFSET: offset, MODE: EXTENDED_MODE}, 0
+
     def caps(self, read: Reader, torque: float, speed: float) -> dict[Register, int]:
-        # A speed or an acceleration of 0 means no cap.
+        # A speed of 0 would mean no cap.
         return {
             PWM_CAP: min(max(round(torque * self.full_load), 1), *read(MAX_PWM)),
             SPEED_CAP: max(round(speed / SPEED_UNIT), 1),
-            ACCELERATION: 0,
         }
+
+
+def _offset_in_force(settings: Settings) -> int:
+    return settings.offset if abs(settings.offset) <= MAX_OFFSET else 0
 
 
 def _problem(model: int, firmware: int, mode: int, drive_mode: int) -> str | None:

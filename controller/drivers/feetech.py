@@ -1,9 +1,20 @@
 """Feetech's STS and SMS servos: framing and registers."""
 
 import struct
+from collections.abc import Callable
 
 from ..errors import Cause
-from .bus_dialect import COUNT, Dialect, Poller, Reader, Register, Sample, Settings, sign_magnitude
+from .bus_dialect import (
+    COUNT,
+    TURN,
+    Dialect,
+    Poller,
+    Reader,
+    Register,
+    Sample,
+    Settings,
+    sign_magnitude,
+)
 
 FIRMWARE_MAJOR, FIRMWARE_MINOR, MODEL = Register(0), Register(1), Register(3, 2)
 ID, BAUD, RETURN_DELAY, REPLY_LEVEL = Register(5), Register(6), Register(7), Register(8)
@@ -18,7 +29,9 @@ VOLTAGE, TEMPERATURE, ERRORS = Register(62), Register(63), Register(65)
 
 # The error byte, then everything from torque enable to temperature: one read shows it all.
 STATE = struct.Struct("<BBxH2xHH6xH2xHBB")
-STATE_SPANS = tuple(Register(TORQUE.address, STATE.size - 1 + spare) for spare in range(4))
+STATE_SPANS = tuple(Register(TORQUE.address, STATE.size - 1 + spare) for spare in range(6))
+MAX_OFFSET = 2047  # [counts]
+MULTI_TURN = 0x10  # A bit of the phase: positions go on past 0 and 4095.
 MODELS = {777: "STS3215", 2825: "STS3250", 11272: "SM8512BL"}
 SERIES = (8, 9)  # A model's low byte: SMS and STS. The SCS series has another table.
 
@@ -35,7 +48,9 @@ class Feetech(Dialect):
         3: (Cause.OVERLOAD, "current"),
         5: (Cause.OVERLOAD, "overload"),
     }
-    model, torque, goal, offset, watchdog = MODEL, TORQUE, GOAL, OFFSET, None
+    model, id, torque, goal, watchdog, lock = MODEL, ID, TORQUE, GOAL, None, LOCK
+    ramp = {GOAL_TIME: 0, ACCELERATION: 254}  # noqa: RUF012
+    quickest = {BAUD: 0}  # noqa: RUF012
 
     def check(self, start: bytes) -> bytes:
         return b"%c" % (~sum(start[2:]) & 0xFF)
@@ -66,13 +81,21 @@ class Feetech(Dialect):
             caps=list(zip(torque_cap, speed_cap, strict=True)),
         )
 
+    def seam_cure(
+        self, read: Callable[[Register], int], settings: Settings, first: float, last: float
+    ) -> tuple[dict[Register, int], int]:
+        if 0 <= first <= last < TURN:
+            return {}, 0
+        middle = round((first + last) / 2) + settings.offset
+        offset = max(middle % TURN - TURN // 2, -MAX_OFFSET)
+        cure = {OFFSET: offset, MIN_POSITION: 0, MAX_POSITION: TURN - 1}
+        return cure | {PHASE: read(PHASE) & ~MULTI_TURN}, settings.offset - offset
+
     def caps(self, read: Reader, torque: float, speed: float) -> dict[Register, int]:
-        # A speed of 0 would mean no cap. 254 asks for the steepest ramp that the servo allows.
+        # A speed of 0 would mean no cap.
         return {
             TORQUE_CAP: min(max(round(torque * self.full_load), 1), *read(MAX_TORQUE)),
             SPEED_CAP: min(max(round(speed / COUNT), 1), 0x7FFF),
-            GOAL_TIME: 0,
-            ACCELERATION: 254,
         }
 
 

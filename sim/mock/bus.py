@@ -52,7 +52,6 @@ class BusDevice(ABC):
     """
 
     dialect: Dialect
-    id_register: Register
     eeprom_size: int
 
     def __init__(self, plant: Plant, spare: Sequence[int] = ()) -> None:
@@ -64,7 +63,7 @@ class BusDevice(ABC):
         self.servos: dict[int, Servo] = {}  # By the id that each had at first.
         for joint, number in [*enumerate(plant.spec.ids), *((None, number) for number in spare)]:
             servo = self.servos[number] = Servo(joint)
-            for register, value in (self._factory() | {self.id_register: number}).items():
+            for register, value in (self._factory() | {self.dialect.id: number}).items():
                 servo[register] = value
             servo.saved = servo.table[: self.eeprom_size]
         self._restart()
@@ -96,7 +95,7 @@ class BusDevice(ABC):
 
     def _obey(self, number: int, instruction: int, parameters: bytes) -> bytes:
         width = self.dialect.width
-        present = {servo[self.id_register]: servo for servo in self.servos.values()}
+        present = {servo[self.dialect.id]: servo for servo in self.servos.values()}
         address = int.from_bytes(parameters[:width], "little")
         count = int.from_bytes(parameters[width : 2 * width], "little")
         rest = parameters[2 * width :]
@@ -131,8 +130,8 @@ class BusDevice(ABC):
         return self._status(servo, servo.table[address : address + min(count, 250)])
 
     def _status(self, servo: Servo, data: bytes | bytearray, error: int = 0) -> bytes:
-        body = b"%b%c%b" % (self.dialect.status_mark, error | self._flags(servo), data)
-        return self.dialect.frame(servo[self.id_register], body)
+        body = self.dialect.status_mark + bytes([error | self._flags(servo)]) + data
+        return self.dialect.frame(servo[self.dialect.id], body)
 
     def _sense(self) -> None:
         plant = self.plant

@@ -19,7 +19,7 @@ GOAL_VALUES = Register(x.PWM_CAP.address, 20)
 
 
 class DynamixelDevice(BusDevice):
-    dialect, id_register, eeprom_size = x.DYNAMIXEL, x.ID, x.TORQUE.address
+    dialect, eeprom_size = x.DYNAMIXEL, x.TORQUE.address
     _waits_its_turn = True
     _fed = 0.0  # When the last instruction came [s].
 

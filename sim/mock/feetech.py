@@ -17,7 +17,7 @@ VOLTAGE_FLAG, ENCODER_FLAG, HEAT_FLAG, OVERLOAD_FLAG = 1, 2, 4, 32
 
 
 class FeetechDevice(BusDevice):
-    dialect, id_register, eeprom_size = sts.FEETECH, sts.ID, sts.TORQUE.address
+    dialect, eeprom_size = sts.FEETECH, sts.TORQUE.address
 
     def _factory(self) -> dict[Register, int]:
         return {

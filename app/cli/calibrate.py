@@ -1,0 +1,68 @@
+"""`armlet calibrate`."""
+
+from pathlib import Path
+
+from ...controller.errors import InputError
+from . import options
+from .output import results
+
+
+def command(
+    file: Path,
+    /,
+    *,
+    port: options.Port,
+    from_lerobot: Path | None = None,
+    refine: bool = False,
+    yes: bool = False,
+) -> None:
+    """Find each joint's zero, direction and range, and write them to the arm file.
+
+    Bus servos stay limp while you move the arm by hand as the terminal says. A Pico moves each
+    servo in turn. The file keeps its comments, and is left as it was unless every check passes.
+
+    Parameters
+    ----------
+    file
+        The arm file, as made by `armlet new`.
+    from_lerobot
+        Take the calibration from this LeRobot JSON file, once it matches the servos' registers.
+    refine
+        Correct the zeros and the table's height, from marks that you put the tip on by hand.
+    yes
+        Do not ask before replacing a calibration with LeRobot's, or before a Pico moves.
+    """
+    import os
+
+    from ...controller.arm_file import load_arm
+
+    if from_lerobot and refine:
+        raise InputError("Give --from-lerobot first, and --refine in a second run.")
+    if not os.path.lexists(file):
+        raise InputError(f"There is no arm file {file}. Make one with `armlet new`.")
+    spec = load_arm(file)
+    if not os.access(file, os.W_OK):
+        raise InputError(f"Cannot write {file}: it is read-only.")
+    if spec.driver.kind == "pico" and from_lerobot:
+        raise InputError(f"--from-lerobot is for bus servos, and the driver in {file} is pico.")
+
+    if refine:
+        from ..refine import refine_file
+
+        lines = refine_file(file, spec, port)
+    elif from_lerobot:
+        from ..lerobot import calibrate_from_lerobot
+
+        lines = calibrate_from_lerobot(file, spec, port, from_lerobot, yes=yes)
+    elif spec.driver.kind == "pico":
+        from ..pico_calibration import calibrate_pico
+
+        lines = calibrate_pico(file, port, yes=yes)
+    else:
+        from ..bus_calibration import calibrate_by_hand
+
+        lines = calibrate_by_hand(file, spec, port)
+    for line in lines:
+        results.print(line)
+    advice = "" if refine else " A zero 2° off puts the tip a centimetre off: --refine corrects it."
+    results.print(f"Wrote {file}.{advice}")

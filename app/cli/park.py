@@ -1,0 +1,51 @@
+"""`armlet park`."""
+
+from ...controller.errors import SafetyStop
+from . import options
+from .output import messages, results
+
+STILL_HOLDING = 1
+BY_HAND = "To release it where it is, support it and run `armlet park --release`."
+
+
+def command(
+    arm: options.Arm, *, port: options.Port, release: bool = False, yes: options.Yes = False
+) -> int:
+    """Lower the arm to its rest pose, with every safety limit on, then switch torque off.
+
+    If it cannot get near that pose it keeps holding, and the exit status is 1.
+
+    Example: `armlet park --arm my_arm.toml --port /dev/ttyACM0`
+
+    Parameters
+    ----------
+    release
+        Switch torque off where the arm is, without moving it first. It falls unless supported.
+    """
+    from ...controller.arm_file import load_arm
+    from ..by_hand import has_torque, require_yes
+    from ..consent import SIMULATED_PORTS, confirm_motion
+    from ..park import park, require_rest_pose
+    from ..ports import open_port
+
+    spec = load_arm(arm)
+    with open_port(port, spec) as (driven, _):
+        if release:
+            if not yes and port not in SIMULATED_PORTS:
+                require_yes(f"{spec.name} will go limp and fall. Are you supporting it?")
+            driven.release()
+        if release or not has_torque(driven.read()):
+            results.print("Torque is off.")
+            return 0
+        require_rest_pose(spec)
+        confirm_motion(port, f"{spec.name} will go to its rest pose and go limp", yes=yes)
+        try:
+            released, left = park(driven, port)
+        except SafetyStop:
+            messages.print(f"The arm was not released. {BY_HAND}")
+            raise
+    if released:
+        results.print(f"Parked, {left * 1000:.0f} mm from the rest pose. Torque is off.")
+        return 0
+    messages.print(f"The way is blocked {left * 1000:.0f} mm from rest, so it holds. {BY_HAND}")
+    return STILL_HOLDING
