@@ -89,11 +89,6 @@ class Scene:
             chord = np.array([[offset, -half, 0], [offset, half, 0]])
             for line in (chord, chord[:, [1, 0, 2]]):
                 draw.line(_flat(self.camera(self._on_table(line))[:, :2]), GRID, ZOOM)
-        # The base's round shape sinks into the table; a plate makes it look mounted.
-        width = 1.55 * self.parts[0].capsule.radius * self.camera.scale
-        x, y, _ = self.camera(self._on_table(np.array(self.parts[0].capsule.start)))
-        for drop, colour in ((6 * ZOOM, (52, 59, 72)), (0, (104, 114, 132))):
-            _capsule(draw, [[x, y], [x, y + drop]], width, colour, squash=math.sin(ELEVATION))
         return image
 
     def frame(self, index: int, pace: float) -> Image.Image:
@@ -110,6 +105,7 @@ class Scene:
             spot, foot = self.camera(np.array([tick.target, self._on_table(tick.target)])).tolist()
             _capsule(draw, [foot, foot], 5 * ZOOM, SHADOW, squash=math.sin(ELEVATION))
             draw.line([*spot[:2], *foot[:2]], (*colour, 130), ZOOM)
+        self._draw_plate(draw)
         self._draw_solids(draw, index)
         self._draw_trail(draw, index)
         if tick.target is not None:
@@ -118,6 +114,13 @@ class Scene:
         image = image.reduce(ZOOM)
         ImageDraw.Draw(image).text((12, 8), caption, INK, self.font)
         return image
+
+    def _draw_plate(self, draw: ImageDraw.ImageDraw) -> None:
+        # The base's round shape sinks into the table; a plate makes it look mounted.
+        width = 1.55 * self.parts[0].capsule.radius * self.camera.scale
+        x, y, _ = self.camera(self._on_table(np.array(self.parts[0].capsule.start)))
+        for drop, colour in ((6 * ZOOM, (52, 59, 72)), (0, (104, 114, 132))):
+            _capsule(draw, [[x, y], [x, y + drop]], width, colour, squash=math.sin(ELEVATION))
 
     def _draw_solids(self, draw: ImageDraw.ImageDraw, index: int) -> None:
         """Links and the faces of keep-out boxes, from the furthest to the nearest."""

@@ -13,7 +13,7 @@ from ..controller.workspace import in_workspace
 from .arm_drawing import AMBER, BLUE, RED, parts_of, table_radius
 
 SEGMENTS, RINGS = 24, 8  # Around a capsule, and along each of its caps.
-LEVELS, GRID = 7, 400  # The workspace is outlined at these many heights, this finely.
+LEVELS, GRID = 4, 500  # The workspace is outlined at these many heights, this finely.
 
 
 def capsule_mesh(capsule: Capsule) -> tuple[Floats, Ints]:
@@ -52,7 +52,7 @@ class Scene:
     def __init__(self, server: viser.ViserServer, spec: ArmSpec) -> None:
         scene, self.chain = server.scene, Chain(spec)
         reach, height = self.chain.reach, spec.table.height
-        server.initial_camera.position = (1.05 * reach, -0.85 * reach, height + 0.85 * reach)
+        server.initial_camera.position = (1.1 * reach, -0.95 * reach, height + 0.85 * reach)
         server.initial_camera.look_at = (0.1 * reach, 0.0, height + 0.2 * reach)
 
         scene.add_cylinder(
@@ -76,7 +76,13 @@ class Scene:
             scene.add_box(
                 name, RED, upper - lower, opacity=0.25, cast_shadow=False, position=centre
             )
-            scene.add_label(f"{name}/name", box.name, anchor="center-center")
+            scene.add_label(
+                f"{name}/name",
+                box.name,
+                position=(0, 0, upper[2] - centre[2]),
+                anchor="bottom-center",
+                depth_test=True,
+            )
         self.workspace = scene.add_point_cloud(
             "/workspace",
             workspace_contours(spec),

@@ -1,6 +1,7 @@
 """What `armlet run` does: choose the arm, open or rehearse it, and work through the targets."""
 
 import math
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -137,6 +138,8 @@ class Plan:
         given = (target is not None) + (targets is not None)
         if given > 1 or (not given and panel_port is None):
             raise InputError("Give either --target X Y Z or --targets FILE, or steer with --ui.")
+        if targets == STREAM and sys.stdin is None:  # The port would be opened in its place.
+            raise InputError("--targets - reads standard input, which is closed.")
         model = load_policy(policy)
         spec = choose_arm(model, arm, port)
         tolerance = check_tolerance(spec, tolerance)

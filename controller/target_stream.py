@@ -19,7 +19,8 @@ MAX_WARNINGS = 20
 def parse_line(line: bytes) -> list[float] | None:
     """The target in a line [m], or None for a blank, a comment or a header. Raises InputError."""
     text = line.decode("utf-8-sig", "replace").strip()
-    cells = re.split(r"\s*[,;]\s*|\s+", text.lower().strip("[]() "))
+    bare = text.lower().replace('"', "").lstrip("[( ").rstrip("]),; ")
+    cells = re.split(r"\s*[,;]\s*|\s+", bare)
     if not text or text.startswith("#") or cells == ["x", "y", "z"]:
         return None
     with suppress(ValueError):

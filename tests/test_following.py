@@ -117,6 +117,7 @@ def test_it_gives_up_and_holds_after_the_timeout(follower):
         b" 2.5e-1\t-.1\t+0.2 ",
         b"[ 0.25 -0.1   0.2 ]",
         b"(0.25, -0.1, 0.2)",
+        b'"0.25","-0.1","0.2",',
     ],
 )
 def test_lines_as_programs_print_them(line):
