@@ -55,6 +55,7 @@ class GuidedCalibration:
         self.keyboard.say("Nothing will move by itself. Left and right are the arm's own. q quits.")
         self._ask(f"Hold the arm in its zero pose, then press Enter:\n{self._describe(self.pose)}")
         held = self.tracker.counts
+        self.keyboard.say("Now each joint's travel. Bend the others to keep clear of the table.")
         fits = [self._joint(index, held[index]) for index in range(len(held))]
 
         rest = self._rest(fits)

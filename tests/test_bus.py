@@ -328,6 +328,17 @@ def test_a_servo_that_is_set_up_wrongly_is_refused(kind, register, value, cause)
         BusArm(rig.spec, rig)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("offset", [-1480, 90])
+def test_the_mock_takes_on_the_homing_offsets_of_a_real_arms_file(kind, offset):
+    spec = bus_spec(kind)
+    joints = [replace(j, calibration=replace(j.calibration, offset=offset)) for j in spec.joints]
+    rig = Rig(replace(spec, joints=tuple(joints)))
+    reading = rig.run(rig.holding(), 5, action=2)
+    np.testing.assert_allclose(reading.angles, rig.plant.angles, atol=0.003)
+    np.testing.assert_allclose(rig.plant.goal, spec.column("home") + 0.1, atol=0.003)
+
+
 def test_relaxing_stops_a_stalled_joint_pushing(rig):
     arm = rig.holding()
     rig.plant.jammed[0] = True

@@ -7,6 +7,7 @@ from bus_rig import KINDS, Rig, bus_spec
 from msgspec.structs import replace
 
 from armlet.controller.arm_file import load_arm
+from armlet.controller.drivers import dynamixel
 from armlet.controller.drivers.bus import BusArm
 
 FILE = Path("arm.toml")
@@ -51,6 +52,9 @@ def test_travel_across_the_seam_is_mended_for_good(calibrate, kind):
     # The first joint's zero lands on count 0, where the offset that it needs is out of range.
     shift = -spec.joints[0].calibration.zero * 2 * np.pi / 4096
     rig = Rig(with_zeros(spec, [shift, 2.5, 0, 0, -1.5]))
+    if kind == "dynamixel":
+        for servo in rig.servos.values():
+            servo.preset(dynamixel.MODE, dynamixel.POSITION_MODE)
     owner = Owner(rig)
     assert calibrate(rig, owner)[0] == 0
     assert sum("seam" in line for line in owner.said) == 3

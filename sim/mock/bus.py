@@ -47,7 +47,7 @@ class Servo:
 class BusDevice(ABC):
     """A servo for each joint of `plant`, and for each id in `spare`. See `Device`.
 
-    With no homing offset, a servo counts as the calibration in `plant.spec` says. Speed and
+    Each starts as the calibration in `plant.spec` says, homing offset included. Speed and
     acceleration caps are stored, but motion follows the plant's servo figures.
     """
 
@@ -57,7 +57,7 @@ class BusDevice(ABC):
     def __init__(self, plant: Plant, spare: Sequence[int] = ()) -> None:
         self.plant = plant
         calibrations = [joint.calibration for joint in plant.spec.joints]
-        self._zero = np.array([each.zero if each else TURN / 2 for each in calibrations])
+        self._zero = np.array([each.zero if each else TURN / 2 for each in calibrations], float)
         self._sign = np.array([each.sign if each else 1 for each in calibrations])
         self._pending, self._heard, self._now = b"", 0.0, 0.0
         self.servos: dict[int, Servo] = {}  # By the id that each had at first.
@@ -65,6 +65,9 @@ class BusDevice(ABC):
             servo = self.servos[number] = Servo(joint)
             for register, value in (self._factory() | {self.dialect.id: number}).items():
                 servo[register] = value
+            if joint is not None:
+                known = calibrations[joint]
+                self._zero[joint] += self._install(servo, joint, (known and known.offset) or 0)
             servo.saved = servo.table[: self.eeprom_size]
         self._restart()
 
@@ -176,6 +179,10 @@ class BusDevice(ABC):
     @abstractmethod
     def _factory(self) -> dict[Register, int]:
         """The EEPROM of a new servo."""
+
+    @abstractmethod
+    def _install(self, servo: Servo, joint: int, offset: int) -> int:
+        """Set a servo up for its joint. Returns the shaft's counts, less its position register."""
 
     @abstractmethod
     def _boot(self, servo: Servo) -> None:

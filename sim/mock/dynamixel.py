@@ -10,7 +10,7 @@
 """
 
 from ...controller.drivers import dynamixel as x
-from ...controller.drivers.bus_dialect import PING, REBOOT, TURN, Register
+from ...controller.drivers.bus_dialect import COUNT, PING, REBOOT, TURN, Register
 from .bus import BusDevice, Servo, covers
 
 INSTRUCTION_ERROR, RANGE_ERROR, LIMIT_ERROR, ACCESS_ERROR = 2, 4, 6, 7
@@ -29,6 +29,14 @@ class DynamixelDevice(BusDevice):
             **{x.MODE: x.POSITION_MODE, x.MAX_TEMPERATURE: 72, x.MAX_VOLTAGE: 140},
             **{x.MIN_VOLTAGE: 35, x.MAX_PWM: 885, x.MAX_POSITION: 4095},
         }
+
+    def _install(self, servo: Servo, joint: int, offset: int) -> int:
+        servo[x.OFFSET], limits = offset, self.plant.spec.joints[joint]
+        ends = [self._zero[joint] + self._sign[joint] * limits.lower / COUNT]
+        ends += [self._zero[joint] + self._sign[joint] * limits.upper / COUNT]
+        if any((ends[0] - seam) // TURN != (ends[1] - seam) // TURN for seam in (0, offset)):
+            servo[x.MODE] = x.EXTENDED_MODE  # As calibrating would have left it.
+        return -self._shift(servo)
 
     def _boot(self, servo: Servo) -> None:
         servo[x.REPLY_LEVEL], servo[x.PWM_CAP] = 2, servo[x.MAX_PWM]

@@ -26,6 +26,10 @@ class FeetechDevice(BusDevice):
             **{sts.MIN_VOLTAGE: 40, sts.MAX_TORQUE: 1000, sts.PHASE: 12, sts.SHUTDOWN: 44},
         }
 
+    def _install(self, servo: Servo, joint: int, offset: int) -> int:
+        servo[sts.OFFSET] = min(max(offset, -sts.MAX_OFFSET), sts.MAX_OFFSET)
+        return servo[sts.OFFSET]
+
     def _boot(self, servo: Servo) -> None:
         servo[sts.LOCK], servo[sts.TORQUE_CAP] = 1, servo[sts.MAX_TORQUE]
 
