@@ -79,7 +79,7 @@ def _require_repl(port: str) -> None:
     if running:
         raise InputError(
             f"The firmware is running on {port}, and ignores mpremote. Park the arm, fit the "
-            "maintenance jumper (GP13 to ground), plug the board in again, and repeat this."
+            "maintenance jumper (GP13 to ground), restart the board, and repeat this."
         )
 
 

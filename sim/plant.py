@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from ..controller.arrays import Floats
+from ..controller.arrays import Flags, Floats
 from ..controller.servo import SUBSTEP
 from ..controller.spec import ArmSpec
 from .batched import BatchedSimulator, Contacts
@@ -75,7 +75,8 @@ class Plant:
         stuck = self.jammed | ~self.powered
         simulator, pose, goal = self.simulator, self.angles.copy(), self._true_goal()
         if stuck.all():
-            simulator.pin(pose, stuck)  # Or an unfinished move would resume with the power.
+            simulator.weigh()
+            self._pin(pose, stuck)
             self._substeps = due
         while self._substeps < due:
             if self._substeps % WEIGH_EVERY == 0:
@@ -83,8 +84,15 @@ class Plant:
             batch = min(due - self._substeps, WEIGH_EVERY - self._substeps % WEIGH_EVERY)
             simulator.advance(np.where(stuck, pose, goal)[None], batch)
             if stuck.any():
-                simulator.pin(pose, stuck)
+                self._pin(pose, stuck)
             self._substeps += batch
+
+    def _pin(self, pose: Floats, stuck: Flags) -> None:
+        """Stop joints, so that once free they neither resume a move nor drop by their sag."""
+        self.simulator.pin(pose, stuck)
+        servos = self.simulator.servos
+        servos.place((pose - servos._bias[0])[stuck], stuck[None])
+        servos.angles[0, stuck] = pose[stuck]
 
     def encoders(self) -> Floats:
         """One noisy, quantised reading of the angles [rad]."""

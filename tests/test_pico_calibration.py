@@ -1,0 +1,141 @@
+import re
+import shutil
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from armlet.app import pico_calibration
+from armlet.app.calibration import JointFit
+from armlet.app.mock_file import write_mock_file
+from armlet.app.pico_taps import COUNT
+from armlet.controller.arm_file import BUILT_IN, load_arm
+from armlet.controller.drivers.pico import PicoArm
+from armlet.controller.loop import Loop
+from armlet.sim.mock.devices import make_device, mock_calibrated
+from armlet.sim.mock.link import MockLink
+from armlet.sim.plant import Plant
+
+FILE = Path("arm.toml")
+
+
+@pytest.fixture
+def truth(desk7):
+    """desk7 with a 180° servo at the base, and one that ignores pulses over 2000 µs."""
+    spec = mock_calibrated(desk7)
+    changes = {0: {"pulse_slope": -640.0}, 2: {"pulse_range": (500.0, 2000.0)}}
+    joints = [
+        replace(joint, calibration=replace(joint.calibration, **changes.get(place, {})))
+        for place, joint in enumerate(spec.joints)
+    ]
+    return replace(spec, joints=tuple(joints))
+
+
+@pytest.fixture
+def link(truth, monkeypatch):
+    """The true arm behind the port `board`; the file has its zeros and signs, and no pulses."""
+    write_mock_file("desk7", FILE)
+    FILE.write_text(re.sub(", pulse_zero.*}", "}", FILE.read_text()))
+    link = MockLink(make_device(Plant(truth, "batched")))
+    monkeypatch.setattr(pico_calibration, "open_link", lambda *_: nullcontext(link))
+    return link
+
+
+@contextmanager
+def watched(plant):
+    """Yields the path that the arm takes."""
+    path, advance = [], plant.simulator.advance
+
+    def noted(*arguments):
+        advance(*arguments)
+        path.append(np.where(plant.powered, plant.angles, path[-1] if path else plant.spec.rest))
+
+    plant.simulator.advance = noted
+    yield path
+
+
+def test_finds_each_servos_pulses_gently(cli, link, truth):
+    plant = link.device.plant
+    with watched(plant) as path:
+        status, out, err = cli("calibrate", FILE, "--port", "board", "--yes")
+    assert (status, err) == (0, "")
+    assert not plant.powered.any()
+    assert plant.angles == pytest.approx(truth.rest, abs=0.05)
+    path, shapes = np.array(path), plant.simulator.shapes
+    assert (path > truth.column("lower")).all()
+    assert (path < truth.column("upper")).all()
+    assert shapes.clearance(shapes.chain.frames(path[::5])).min() > 0
+
+    found = load_arm(FILE)
+    assert "reference desk arm" in FILE.read_text()
+    for joint, true in zip(found.joints, truth.joints, strict=True):
+        mine, its = joint.calibration, true.calibration
+        assert (mine.zero, mine.sign) == (its.zero % 4096, its.sign)
+        assert mine.pulse_slope == pytest.approx(its.pulse_slope, rel=0.01)
+        assert mine.pulse_zero == pytest.approx(its.pulse_zero, abs=5)
+        assert its.pulse_range[0] <= mine.pulse_range[0] < mine.pulse_range[1] <= its.pulse_range[1]
+    assert found.joints[0].upper == pytest.approx(1030 / 640, abs=0.06)
+    assert found.joints[2].upper == pytest.approx((2000 - 1488) / 411.6, abs=0.06)
+    assert out.count("narrowed") == 2
+
+    with Loop(PicoArm(found, link)) as loop:
+        assert loop.move_to(pose := found.column("home") + 0.4)
+    assert plant.angles == pytest.approx(pose, abs=0.04)
+
+
+def test_zeros_and_signs_come_from_the_hand_procedure(cli, link, truth, monkeypatch):
+    def by_hand(spec, read_counts, keyboard):
+        fits = []
+        for joint, count, angle in zip(truth.joints, read_counts(), truth.rest, strict=True):
+            sign = joint.calibration.sign
+            zero = count - sign * angle / COUNT
+            ends = zero + sign * joint.lower / COUNT, zero + sign * joint.upper / COUNT
+            fits.append(JointFit(zero, sign, ends, rest=angle))
+        return fits
+
+    shutil.copy(BUILT_IN / "desk7.toml", FILE)
+    person = SimpleNamespace(keys=lambda _: ["enter"], say=print, show=print)
+    monkeypatch.setattr(pico_calibration, "open_keyboard", lambda _: nullcontext(person))
+    monkeypatch.setattr(pico_calibration, "fit_by_hand", by_hand)
+    monkeypatch.setattr(pico_calibration, "REACHES", (0.4,))
+    assert cli("calibrate", FILE, "--port", "board", "--yes")[0] == 0
+    assert PicoArm(load_arm(FILE), link).read().angles == pytest.approx(
+        link.device.plant.angles, abs=3 * COUNT
+    )
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ("jam:joint=elbow", "elbow: stalled (no pulse turns it"),
+        ("encoder-dead:joint=wrist,at=1", "wrist: no fresh encoder"),
+        ("estop:at=3", "emergency stop"),
+        ("swap", "two cables are swapped"),
+    ],
+)
+def test_a_failure_leaves_the_arm_at_rest_and_the_file_as_it_was(cli, link, truth, fault, words):
+    before, board = FILE.read_bytes(), link.device.board
+    if fault == "swap":
+        write = board.write_pulses
+        board.write_pulses = lambda pulses: write([pulses[2], pulses[1], pulses[0], *pulses[3:]])
+    else:
+        link.inject(fault)
+    status, _, err = cli("calibrate", FILE, "--port", "board", "--yes")
+    assert (status, words in err, FILE.read_bytes()) == (3, True, before)
+    assert not board.plant.powered.any()
+    assert board.plant.angles == pytest.approx(truth.rest, abs=0.12)
+
+
+def test_a_holding_arm_is_not_dropped(cli, link, truth):
+    PicoArm(truth, link).enable()
+    status, _, err = cli("calibrate", FILE, "--port", "board", "--yes")
+    assert (status, "armlet park" in err, link.device.plant.powered.all()) == (2, True, True)
+
+
+def test_signs_are_never_guessed(cli):
+    shutil.copy(BUILT_IN / "desk7.toml", FILE)
+    status, _, err = cli("calibrate", FILE, "--port", "mock", "--yes")
+    assert (status, "by hand" in err, load_arm(FILE).calibrated) == (2, True, False)
