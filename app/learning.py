@@ -36,7 +36,7 @@ class LearnSettings(RunSettings, frozen=True, kw_only=True):
     env: str
     algo: Literal["sac", "sarsa", "q-learning"] = "sac"
     bins: Annotated[int, Meta(ge=2, le=1000)] | None = None
-    envs: Annotated[int, Meta(ge=1, le=4096)] = 8  # Copies that SAC steps between its updates.
+    envs: Annotated[int, Meta(ge=1, le=4096)] = 4  # Copies that SAC steps between its updates.
     episode_steps: Annotated[int, Meta(ge=1, le=10**9)] | None = None  # Replaces the time limit.
     options: dict[str, Any] = {}  # Keywords for gymnasium.make.  # noqa: RUF012
     sac: GymSacSettings = field(default_factory=GymSacSettings)

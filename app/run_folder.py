@@ -22,7 +22,7 @@ class RunFolder:
 
     @property
     def settings(self) -> Path:
-        """TOML: every setting, defaults included. `arm` marks a `train` run, `env` a `learn` run."""
+        """TOML: every setting, defaults included. `train` runs have `arm`; `learn` runs, `env`."""
         return self.path / "settings.toml"
 
     @property

@@ -4,7 +4,9 @@ import math
 import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -49,7 +51,7 @@ def gather_settings(
     pairs: Iterable[str] = (),
     resumed: Path | None = None,
 ) -> Settings:
-    """The `resumed` run's settings, overlaid by the file's, the flags that are set, then `pairs`."""
+    """The `resumed` run's settings, overlaid by the file's, the flags, then `pairs`."""
     files = [*([_saved_settings(RunFolder(resumed))] if resumed else []), *([file] if file else [])]
     tables = [anchor(read_table(path, "settings file", RUN_FORMAT), path.parent) for path in files]
     tables += [anchor(table, Path()) for table in (flags, parse_pairs(pairs))]
@@ -91,15 +93,20 @@ def carry_out(
     elif finished := _reopen(learner, settings, folder):
         return finished
     stop = threading.Event()
-    with stop_on_signals(stop):
+    with stop_on_signals(stop, ("SIGINT", "SIGTERM")):
         reached = _learn(learner, settings, folder, evaluate, report, stop)
-        save_checkpoint(folder.checkpoint, learner.state())
-    if stop.is_set():
-        raise ArmletError(
-            f"Interrupted after {learner.steps:,} steps, which are saved. "
-            f"Continue with --out {folder.path} --resume."
-        )
-    result = {**finish(), "steps": learner.steps, "seconds": learner.seconds}
+        if stop.is_set():
+            save_checkpoint(folder.checkpoint, learner.state())
+            raise ArmletError(
+                f"Interrupted after {learner.steps:,} steps, which are saved. "
+                f"Continue with --out {folder.path} --resume."
+            )
+    # The last checkpoint lets the run be extended. It goes to disk while the policy is scored.
+    with ThreadPoolExecutor(1) as writer:
+        states = [learner.state()] if settings.checkpoint_seconds else []
+        written = writer.map(partial(save_checkpoint, folder.checkpoint), states)
+        result = {**finish(), "steps": learner.steps, "seconds": learner.seconds}
+        list(written)
     if settings.stop_at is not None:
         result["reached"] = reached
     folder.write_result(result)
@@ -173,7 +180,7 @@ def _learn(
                     return True
             if stop.is_set():
                 break
-            if time.monotonic() - saved >= settings.checkpoint_seconds:
+            if 0 < settings.checkpoint_seconds <= time.monotonic() - saved:
                 save_checkpoint(folder.checkpoint, learner.state())
                 board.flush()
                 saved = time.monotonic()

@@ -18,7 +18,7 @@ class RunSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True)
     evaluate_every: Annotated[int, Meta(ge=1, le=10**15)] | None = None  # [steps]
     evaluate_episodes: Episodes | None = None
     stop_at: Annotated[float, Meta(ge=-1e30, le=1e30)] | None = None  # An evaluation's score.
-    checkpoint_seconds: Annotated[float, Meta(ge=0, le=1e9)] = 60.0
+    checkpoint_seconds: Annotated[float, Meta(ge=0, le=1e9)] = 60.0  # 0: only on Ctrl-C.
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from .copies import Copies
 from .export import export_actor, finish_model
 from .gaussian import GaussianHead
 from .heads import CategoricalHead, Head
-from .sac import Count, Layers, SacSettings, Share
+from .sac import Count, Layers, Nats, SacSettings, Share
 from .spaces import MAX_FEATURES, Actions
 from .tabular import Tabular
 from .trainer import Trainer
@@ -21,14 +21,23 @@ from .trainer import Trainer
 class GymSacSettings(SacSettings, frozen=True):
     """Defaults for tasks that step one at a time, with any size of observation and reward."""
 
-    hidden: Layers = (64, 64)
+    hidden: Layers = (64, 64, 64)
     batch: Annotated[int, Meta(ge=1, le=65536)] = 128
     updates: Count = 1
+    actor_every: Count = 2
     warm_up: Count = 500
-    gamma: Share = 0.97
-    tau: Share = 0.05
+    rate: Annotated[float, Meta(gt=0, le=1)] = 6e-3
+    gamma: Share | None = None  # type: ignore[assignment]  # Default: `discount_for` the task.
+    tau: Share = 0.1
+    entropy_share: Share = 0.25
+    entropy_per_action: Nats = -2.0
     normalise: Annotated[float, Meta(ge=0, le=1e3)] = 1.0
     precision: Literal["fastest", "float32"] = "float32"  # At this size bfloat16 is the slower.
+
+
+def discount_for(episode_steps: int) -> float:
+    """γ that looks a fifth of an episode ahead, as in TD-MPC2, but 20 to 100 steps."""
+    return 1 - 1 / min(max(episode_steps / 5, 20), 100)
 
 
 def head_for(actions: Actions, settings: SacSettings) -> Head:

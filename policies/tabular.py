@@ -33,7 +33,7 @@ class TabularSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Tabular:
-    """An ε-greedy learner of one value for each state and action, on the first of `env`'s copies."""
+    """An ε-greedy learner of one value for each state and action, on `env`'s first copy."""
 
     def __init__(
         self,

@@ -88,7 +88,7 @@ class WormEnv(Env[Floats, Floats]):
             linkJointAxis=[(0, 1, 0), (0, 0, 1)] * 3,
         )
         for link in (-1, *SEGMENT_LINKS):
-            world.changeDynamics(body, link, lateralFriction=0.8)
+            world.changeDynamics(body, link, lateralFriction=0.8, rollingFriction=0.02)
         for joint in JOINTS:
             world.changeDynamics(body, joint, jointLowerLimit=-BEND, jointUpperLimit=BEND)
         return body
@@ -137,7 +137,7 @@ class WormEnv(Env[Floats, Floats]):
         distance, observation = math.hypot(*offset), self._observe()
         speed = min(float(moved @ offset) / max(distance, 1e-9) / PERIOD / GOAL_SPEED, 1.0)
         # Going backwards costs in full, or turning away to retreat would be free.
-        reward = speed * (1 - float(observation[4]) / 2) if speed > 0 else speed
+        reward = speed * (1 - float(observation[4])) if speed > 0 else speed
         if touched := distance < TOUCH:
             self._move_target()
             observation = self._observe()

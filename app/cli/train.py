@@ -69,6 +69,6 @@ def command(
         return
     results.print(
         f"Learned for {result['seconds']:.1f} s ({result['steps']:,} steps) and wrote "
-        f"{result['policy']}.\nOn {result['port']}, {result['success']:.0%} of {result['episodes']} "
-        f"targets settled within {result['tolerance'] * 1000:g} mm."
+        f"{result['policy']}.\nOn {result['port']}, {result['success']:.0%} of "
+        f"{result['episodes']} targets settled within {result['tolerance'] * 1000:g} mm."
     )

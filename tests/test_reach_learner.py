@@ -1,0 +1,112 @@
+"""Joint subsets, unfreezing and rewards on the arm."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from armlet.app.runs import gather_settings
+from armlet.controller.policy import OnnxPolicy, load_policy
+from armlet.policies.budget import Budget
+from armlet.policies.checkpoint import load_checkpoint
+from armlet.policies.curriculum import Unfreezing
+from armlet.policies.reach_export import sample_observations
+from armlet.policies.reach_learner import ReachLearner, ReachSettings
+
+TINY = ["--steps", 64, "--set", "arms=16", "--set", "episodes=1"]
+
+
+def learner_for(spec, steps, **table):
+    learner = ReachLearner(spec, gather_settings(ReachSettings, {"arms": 16, **table}), seed=0)
+    for _ in learner.run(Budget(steps)):
+        pass
+    return learner
+
+
+def test_a_joint_subset_is_learned_and_its_policy_holds_the_other_joints(cli, desk7):
+    flags = ["--first-joint", 4, "--steps", 30_000, "--set", "evaluate_every=30000"]
+    status, out, _ = cli("train", *flags, "--set", "episodes=3", "--out", "run", "--json")
+    assert status == 0
+    assert json.loads(out)["hits"] > 0.8
+    policy = load_policy(Path("run/policy.onnx"))
+    assert policy.metadata.training["free"] == [4, 5, 6]
+    assert all((policy(row)[0][:4] == 1).all() for row in sample_observations(desk7))
+
+
+def test_a_joint_is_freed_on_mastery_or_when_its_time_is_up():
+    stages = Unfreezing(first=2, last=0)
+    assert not stages.advance([True] * 10, used=0.0)
+    assert not stages.advance([True, False] * 200, used=0.19)
+    assert stages.advance([True] * 400, used=0.01)
+    assert stages.advance([], used=0.4)
+    assert not stages.advance([True] * 400, used=1.0)
+    assert stages.lowest == 0
+
+
+def test_unfreezing_moves_the_wrist_first_and_keeps_its_networks(desk7):
+    learner = learner_for(desk7, 0, unfreeze=True, first_joint=3)
+    actor = learner.sac.actor
+    for _ in learner.run(Budget(320)):
+        pass
+    actions = learner.replay.rows[:320, -9:-2].numpy()
+    assert (actions[:16] != 1).any(axis=0).tolist() == [False] * 6 + [True]
+    assert (actions[-16:] != 1).any(axis=0).tolist() == [False] * 3 + [True] * 4
+    assert learner.sac.actor is actor
+
+
+def test_relabelled_moves_hit_their_new_targets_and_earn_the_sparse_reward(desk7):
+    table = {"sparse": True, "features": "raw", "reward": {"strain": 0, "blocked": 0, "hit": 5}}
+    learner = learner_for(desk7, 320, **table)
+    real, relabelled = (
+        learner.replay.rows[:640].view(20, 2, 16, -1).transpose(0, 1).flatten(1, 2).numpy()
+    )
+    tick = learner.task.reward.tick
+    assert np.isclose(real[real[:, -1] > 0, -2], tick).all()
+    miss = np.linalg.norm(
+        learner.env.chain.tip(relabelled[:, 10:17]) - relabelled[:, 17:20], axis=1
+    )
+    hit = np.isclose(relabelled[:, -2], 5 + tick)
+    assert 0.15 < hit.mean() < 0.6
+    assert (miss[hit] < learner.env.tolerance).all()
+    assert (relabelled[hit, -1] == 0).all()
+    assert (miss[relabelled[:, -1] > 0] >= learner.env.tolerance).all()
+    np.testing.assert_array_equal(relabelled[:, 7:10], relabelled[:, 17:20])
+
+
+def test_the_binned_raw_scaled_learner_exports_what_it_does(desk7):
+    sac = {"normalise": 1.0, "warm_up": 32, "hidden": [16], "precision": "float32", "rate": 0.03}
+    learner = learner_for(desk7, 320, actions="binned", features="raw", sac=sac)
+    policy, samples = OnnxPolicy(learner.export({}), "test"), sample_observations(desk7)
+    exported = np.array([policy(row)[0] for row in samples])[:, :6]
+    assert set(exported.flat) == {0, 1, 2}
+    assert (exported == learner.act_greedily(samples)[:, :6]).mean() > 0.999
+
+
+def test_the_users_reward_function_is_the_one_learned_from(cli):
+    Path("task").mkdir()
+    Path("task/mine.py").write_text("def reward(step):\n    return step.after * 0 + 7\n")
+    Path("task/settings.toml").write_text('reward_function = "mine.py:reward"\n')
+    assert cli("train", *TINY, "--settings", "task/settings.toml", "--out", "run")[0] == 0
+    assert (load_checkpoint(Path("run/checkpoint.safetensors"))["replay"]["rows"][:, -2] == 7).all()
+    assert str(Path.cwd()).encode() not in Path("run/policy.onnx").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (["--first-joint", 7], "0 to 6"),
+        (["--set", "reward.hit=inf"], "reward.hit"),
+        (["--set", "reward.hti=1"], "Did you mean reward.hit?"),
+        (["--reward-function", "absent.py:reward"], "no such file"),
+        (["--reward-function", "mine.py:absent"], "no function named absent"),
+        (["--reward-function", "mine.py:scalar"], "one number for each arm"),
+        (["--reward-function", "mine.py:broken"], "AttributeError"),
+    ],
+)
+def test_bad_settings_are_refused_before_a_run_is_made(cli, flags, cause):
+    Path("mine.py").write_text("scalar = lambda step: 1.0\nbroken = lambda step: step.nothing\n")
+    status, _, error = cli("train", *TINY, *flags, "--out", "run")
+    assert (status, error.count("\n")) == (2, 1)
+    assert cause in error
+    assert not Path("run").exists()
