@@ -15,7 +15,7 @@ from ..controller.files import write_atomically
 from ..controller.policy import open_session
 from ..policies.budget import RunSettings
 from ..policies.copies import Copies
-from ..policies.gym_learner import GymSac, GymSacSettings, export_learner
+from ..policies.gym_learner import GymSac, GymSacSettings, discount_for, export_learner
 from ..policies.tabular import Tabular, TabularSettings
 from ..sim import envs as _registered  # noqa: F401
 from .run_folder import RunFolder
@@ -75,6 +75,8 @@ def learn(
             return [stack.enter_context(closing(make_env(settings))) for _ in range(count)]
 
         envs = copies(1 if tabular else settings.envs)
+        limit = envs[0].spec.max_episode_steps if envs[0].spec else None
+        settings = complete(settings, sac={"gamma": discount_for(limit or EPISODE_STEPS)})
         learner: GymSac | Tabular
         try:
             env = Copies(envs, settings.bins)

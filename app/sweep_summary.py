@@ -120,6 +120,8 @@ def _band(axes: Axes, group: list[Outcome], key: str, colour: Any) -> None:
     runs = [[(row["steps"], row[key]) for row in each.progress if key in row] for each in group]
     if runs := [run for run in runs if run]:
         steps = sorted({step for run in runs for step, _ in run})
-        values = np.array([np.interp(steps, *zip(*run, strict=True)) for run in runs])
+        values = np.array(
+            [np.interp(steps, np.array(run)[:, 0], np.array(run)[:, 1]) for run in runs]
+        )
         axes.plot(steps, values.mean(axis=0), color=colour)
         axes.fill_between(steps, values.min(axis=0), values.max(axis=0), color=colour, alpha=0.15)

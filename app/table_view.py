@@ -15,7 +15,7 @@ WALK_STEPS = 100  # Shown at most.
 def _grid(env: Any) -> tuple[AnyArray, str] | None:
     """A grid world's cells, lettered where no move is chosen, and an arrow for each action."""
     if isinstance(env, FrozenLakeEnv):
-        letters = env.desc.astype(str)
+        letters = np.asarray(env.desc).astype(str)
         return np.where(np.isin(letters, ("H", "G")), letters, ""), "←↓→↑"
     if isinstance(env, CliffWalkingEnv):
         cells = np.full(env.shape, "")

@@ -46,5 +46,5 @@ def checked(function: Reward) -> Reward:
     # Tried at once, so that a mistake shows before a run's folder is made.
     distances, flags = np.full(2, 0.5), np.zeros(2, dtype=bool)
     kinds = Transition.__annotations__.values()
-    reward(Transition(*(distances if kind == Floats else flags for kind in kinds)))  # type: ignore[arg-type]
+    reward(Transition(*(distances if kind == Floats else flags for kind in kinds)))
     return reward

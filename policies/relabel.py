@@ -45,7 +45,7 @@ class Hindsight:
         body = env.shapes.body_gap(frames[1], target) < BODY_MARGIN * env.guard.clearance
         hit = (after < env.tolerance) & ~old["table"] & ~body
         distances = {"before": before / env.chain.reach, "after": after / env.chain.reach}
-        redone = old | distances | {"hit": hit, "body": body}
+        redone: dict[str, AnyArray] = old | distances | {"hit": hit, "body": body}
         reward = env.reward(Transition(*(redone[name] for name in Transition._fields)))
         start, end = (np.hstack([old[name], target], dtype=np.float32) for name in ("start", "end"))
         return start, end, old["action"], reward, hit | old["table"] | body

@@ -19,6 +19,7 @@ from .replay import Batch
 Count = Annotated[int, Meta(ge=1, le=10**9)]
 Width = Annotated[int, Meta(ge=1, le=4096)]
 Layers = Annotated[tuple[Width, ...], Meta(min_length=1, max_length=8)]
+Nats = Annotated[float, Meta(ge=-5, le=0.6)]
 Share = Annotated[float, Meta(ge=0, le=1)]
 
 
@@ -38,9 +39,7 @@ class SacSettings(Struct, frozen=True, forbid_unknown_fields=True):
     learn_alpha: bool = True
     # What the temperature steers towards: a share of the most that discrete actions can have,
     entropy_share: Share = 0.15
-    entropy_per_action: Annotated[
-        float, Meta(ge=-5, le=0.6)
-    ] = -1.0  # or this [nat], if continuous.
+    entropy_per_action: Nats = -1.0  # or this, for continuous ones.
     # Standardise the features, and scale the rewards to this root mean square. 0 does neither.
     normalise: Annotated[float, Meta(ge=0, le=1e3)] = 0.0
     critics: Literal["mean", "min"] = "mean"

@@ -159,7 +159,7 @@ class Trainer:
 
     def scalars(self) -> dict[str, float]:
         """Where learning stands. Episode figures are of recent exploring episodes."""
-        recent = {"return": self.returns, "success": self.successes}
+        recent: dict[str, Any] = {"return": self.returns, "success": self.successes}
         return {
             "steps": self.steps,
             "seconds": self.seconds,

@@ -7,4 +7,6 @@ gymnasium.register(
     entry_point=f"{__package__}.reach:ReachEnv",
     vector_entry_point=f"{__package__}.reach:ReachVectorEnv",
 )
-gymnasium.register("armlet/Worm-v0", entry_point=f"{__package__}.worm:WormEnv")
+gymnasium.register(
+    "armlet/Worm-v0", entry_point=f"{__package__}.worm:WormEnv", max_episode_steps=200
+)

@@ -17,7 +17,6 @@ BEND = math.radians(60)  # Each way, about each of a joint's two axes.
 TORQUE = 1500.0  # At full strength [N·m].
 JOINT_SPEED = 6.0  # [rad/s]
 PERIOD, SUBSTEPS = 0.1, 10  # [s] for each action, and physics steps within it.
-TIME_LIMIT = 20.0  # [s]
 GOAL_SPEED = 2.0  # [m/s]
 TARGET_DISTANCE = (4.0, 9.0)  # From the head, in any direction [m].
 TOUCH = 0.75  # The head's centre is this near the target's, along the ground [m].
@@ -43,7 +42,7 @@ class WormEnv(Env[Floats, Floats]):
     Actions, −1 to 1: two target angles for each joint, then three strengths. The reward is the
     speed towards the target, as a share of GOAL_SPEED, times how well the head faces it, plus 1
     for touching it. A touch moves the target, as in Unity, and truncates the episode with
-    `is_success`, as does TIME_LIMIT without it. Since neither terminates, lingering never pays.
+    `is_success`, so lingering never pays. `armlet/Worm-v0` allows 20 s for each target.
     """
 
     def __init__(self) -> None:
@@ -103,7 +102,7 @@ class WormEnv(Env[Floats, Floats]):
             world.resetBasePositionAndOrientation(self._body, (0, 0, height), turned)
             for joint in JOINTS:
                 world.resetJointState(self._body, joint, 0.0, 0.0)
-        self._steps, self._strengths = 0, np.ones(3)
+        self._strengths = np.ones(3)
         self._sense()
         self._move_target()
         return self._observe(), {}
@@ -130,7 +129,6 @@ class WormEnv(Env[Floats, Floats]):
         before = np.average(self._places[:, :2], axis=0, weights=MASSES)
         world.stepSimulation()
         self._sense()
-        self._steps += 1
 
         moved = np.average(self._places[:, :2], axis=0, weights=MASSES) - before
         offset = self.target - self._places[0, :2]
@@ -141,8 +139,7 @@ class WormEnv(Env[Floats, Floats]):
         if touched := distance < TOUCH:
             self._move_target()
             observation = self._observe()
-        over = touched or self._steps * PERIOD >= TIME_LIMIT - 1e-9
-        return observation, reward + touched, False, over, {"is_success": touched}
+        return observation, reward + touched, False, touched, {"is_success": touched}
 
     def _sense(self) -> None:
         world, body = self.world, self._body

@@ -16,13 +16,14 @@ from armlet.app.runs import gather_settings
 from armlet.app.training import train
 from armlet.controller.arm_file import arm_text
 from armlet.controller.errors import ArmletError, InputError
+from armlet.policies.budget import Budget
 from armlet.policies.checkpoint import load_checkpoint, save_checkpoint
-from armlet.policies.reach_learner import ReachSettings
+from armlet.policies.reach_learner import ReachLearner, ReachSettings
 
 SMALL = {"episodes": 1, "sac": {"hidden": [8], "batch": 16, "warm_up": 40, "replay": 300}}
 PENDULUM = {"env": "Pendulum-v1", "steps": 400, "episode_steps": 30, **SMALL}
 LAKE = {"env": "FrozenLake-v1", "algo": "sarsa", "steps": 3000, "episodes": 5}
-ARM = {"arms": 16, "steps": 640, "servos": "randomised", "sparse": True, **SMALL}
+ARM = {"arms": 16, "servos": "randomised", "sparse": True, **SMALL}
 ARM |= {"unfreeze": True, "first_joint": 4}
 
 
@@ -44,7 +45,7 @@ def learned(out):
     return state, [{**row, "seconds": 0} for row in folder.read_progress()]
 
 
-@pytest.mark.parametrize("table", [PENDULUM, LAKE, ARM], ids=["sac", "table", "arm"])
+@pytest.mark.parametrize("table", [PENDULUM, LAKE], ids=["sac", "table"])
 def test_an_interrupted_run_resumes_to_exactly_the_uninterrupted_result(table):
     run(table, "whole")
     with pytest.raises(ArmletError, match="--resume"):
@@ -52,6 +53,18 @@ def test_an_interrupted_run_resumes_to_exactly_the_uninterrupted_result(table):
     assert RunFolder(Path("broken")).read_result() is None
     run(table, "broken", resume=True)
     np.testing.assert_equal(learned("broken"), learned("whole"))
+
+
+def test_the_arm_resumes_exactly_with_its_servos_curriculum_and_hindsight(desk7):
+    whole, resumed = (ReachLearner(desk7, gather_settings(ReachSettings, ARM), 0) for _ in "ab")
+    for _ in whole.run(Budget(640)):
+        if whole.steps == 160:
+            assert whole.curriculum.lowest == 5
+            save_checkpoint(Path("checkpoint"), whole.state())
+    resumed.restore(load_checkpoint(Path("checkpoint")))
+    for _ in resumed.run(Budget(640)):
+        pass
+    np.testing.assert_equal(resumed.state() | {"clock": 0}, whole.state() | {"clock": 0})
 
 
 def test_the_seed_matters():

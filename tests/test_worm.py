@@ -1,12 +1,13 @@
 from contextlib import closing
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
 from armlet.app.learning import LearnSettings, learn
-from armlet.sim.worm import TOUCH, WormEnv
+from armlet.sim.worm import PERIOD, TOUCH, WormEnv
 
 pytest.importorskip("pybullet")
 STRAIGHT = np.float32([0] * 6 + [1] * 3)
@@ -34,8 +35,10 @@ def test_a_seed_and_actions_decide_an_episode_whatever_came_before(worm):
     np.testing.assert_array_equal(first, again)
 
 
-def test_lying_still_earns_nothing_and_times_out_after_20_seconds(worm):
-    steps = [worm.step(STRAIGHT) for _ in range(200)]
+def test_lying_still_earns_nothing_and_times_out_after_20_seconds():
+    with closing(gymnasium.make("armlet/Worm-v0")) as worm:
+        worm.reset(seed=0)
+        steps = [worm.step(STRAIGHT) for _ in range(round(20 / PERIOD))]
     assert [step[3] for step in steps] == [False] * 199 + [True]
     assert abs(sum(step[1] for step in steps)) < 0.01
     assert not steps[-1][4]["is_success"]
