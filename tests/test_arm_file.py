@@ -1,15 +1,18 @@
 import contextlib
 import os
+import re
 from pathlib import Path
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.json import schema
 
 from armlet.controller.arm_file import MAX_BYTES, edit_arm, load_arm, parse_arm
 from armlet.controller.errors import InputError
 from armlet.controller.kinematics import Chain
+from armlet.controller.spec import ArmSpec
 
 FORMAT_1 = Path(__file__).parent / "data" / "format_1.toml"
 TEXT = FORMAT_1.read_text()
@@ -50,7 +53,7 @@ def test_bom_and_crlf_change_nothing(arm_path):
         ("upper = 0.1\n", "", "the key upper is missing in joint elbow."),
         ("upper = 0.1", 'upper = "0.1"', "joint elbow, upper = '0.1': expected a number."),
         ("upper = 0.1", "upper = nan", "joint elbow, upper = nan: expected a finite number."),
-        ("upper = 0.1", "upper = 0,1", "line 97 ('upper = 0,1')"),
+        ("upper = 0.1", "upper = 0,1", "line 98 ('upper = 0,1')"),
         ("upper = 0.1", "upper = 0,1", "Write decimals with a point."),
         ("upper = 0.1", "upper = .1", "Write 0.5, not .5."),
         ("upper = 0.1", "upper = 0.1\nupper = 0.2", "It is given twice."),
@@ -152,3 +155,9 @@ def test_a_full_disk_leaves_the_old_file(arm_path, monkeypatch):
         document["name"] = "other"
     assert arm_path.read_text() == TEXT
     assert list(Path().iterdir()) == [arm_path]
+
+
+def test_the_manual_lists_every_key():
+    manual = (Path(__file__).parents[1] / "docs" / "arm-file.md").read_text()
+    keys = {key for kind in schema(ArmSpec)["$defs"].values() for key in kind["properties"]}
+    assert not {key for key in keys if not re.search(rf"[`.\[ ]{key}(`|\]| =)", manual)}

@@ -227,3 +227,30 @@ def test_nothing_is_overwritten(cli, options, said):
     assert status == 2
     assert said in err
     assert Path("mine.toml").read_text() == "precious"
+
+
+def test_a_built_in_policy_fits_a_copy_of_its_arm(cli):
+    assert cli("new", "mine.toml", "--like", "desk7", "--driver", "dynamixel")[0] == 0
+    assert (
+        cli("eval", "desk7", "--arm", "mine.toml", "--port", "batched", "--episodes", 1, "--json")[
+            0
+        ]
+        == 0
+    )
+
+
+@pytest.mark.parametrize("count", [1, 2, 12])
+def test_a_snake_of_any_length_imports(imported, count):
+    axes = ["0 0 1", "0 1 0"]
+    parts = ['<link name="l0"/>']
+    for i in range(count + 1):
+        kind, offset = "revolute" if i < count else "fixed", "0.03 0 0.05"
+        parts.append(
+            f'<link name="l{i + 1}"/><joint name="j{i}" type="{kind}"><parent link="l{i}"/>'
+            f'<child link="l{i + 1}"/><origin xyz="{offset}"/><axis xyz="{axes[i % 2]}"/>'
+            '<limit lower="-1" upper="1" effort="1" velocity="1"/></joint>'
+        )
+    Path("snake.urdf").write_text(f'<robot name="snake">{"".join(parts)}</robot>')
+    spec, _ = imported("snake.urdf")
+    assert len(spec.joints) == count
+    assert_usable(spec, Path("snake.urdf"), f"l{count + 1}")
