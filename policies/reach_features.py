@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from ..controller.arrays import AnyArray
-from ..controller.collision import box_distance
-from ..controller.kinematics import Chain
+from ..controller.collision import BASE, box_offsets, spheres_of
+from ..controller.kinematics import Chain, cross
 from ..controller.spec import ArmSpec
 
 TINY = 1e-6
+FELT_WITHIN = 0.1  # In reaches. Nearness falls e-fold over this gap.
 
 
 class ReachFeatures:
@@ -27,6 +28,12 @@ class ReachFeatures:
         self.moves_tip = levers > 1e-4 * self.chain.reach
         self._levers = np.where(self.moves_tip, levers, 1.0).astype(np.float32)
 
+        links, centres, _, radii, _ = spheres_of(spec)
+        links, centres, radii = (part[links != BASE] for part in (links, centres, radii))
+        self._spheres, self._radii = self.chain.attach(links, centres), radii.astype(np.float32)
+        self._carried = (links[:, None] >= np.arange(len(lower))).astype(np.float32)
+        self._body = max(int((links < len(lower) - spec.tool.links).sum()), 1)
+
     def _error(self, observation: AnyArray, xp: Any) -> tuple[AnyArray, AnyArray, AnyArray]:
         count = self.chain.count
         frames = self.chain.frames(observation[:, :count], xp)
@@ -43,25 +50,66 @@ class ReachFeatures:
         angles, target = observation[:, : chain.count], observation[:, chain.count :]
         frames, error, distance = self._error(observation, xp)
         direction = error / (distance + TINY)
-        jacobian, origins = chain.jacobian(frames, xp), chain.origins(frames, xp)
-        gain = _dot(jacobian, direction[..., None], xp)
-        aside = origins - target[..., None]
+        vectors = xp.stack(
+            [(target - xp.asarray(self._centre)) * scale, error * scale, direction], axis=1
+        )
+        axes, origins, ahead = (
+            chain.axes(frames, xp),
+            chain.origins(frames, xp),
+            direction[..., None],
+        )
+        # How a point at the target would move with each joint; the tip moves alike once near it.
+        swing = cross(axes, target[..., None] - origins, xp)
+        jacobian = swing - cross(axes, error[..., None], xp)
+        gain = _dot(jacobian, ahead, xp)
+        # Where the tip would stray if every joint simply did what helps it most.
+        stray = jacobian @ xp.tanh(gain * (4 * scale))[..., None]
+        stray = stray / (_length(stray, xp)[..., None] + 0.002 / scale)
+        stray = stray - ahead * _dot(stray, ahead, xp)[..., None]
+        levers = xp.asarray(2 / self._levers)
         parts = [
-            (angles - xp.asarray(self._middle)) / xp.asarray(self._half_range) * 2,
-            (target - xp.asarray(self._centre)) * scale,
-            error * scale,
-            direction,
+            (angles - xp.asarray(self._middle)) * xp.asarray(2 / self._half_range),
+            # In the first link's frame, so that what is learned holds whichever way the arm faces.
+            xp.reshape(vectors @ frames[:, :, 4:7], (-1, 9)),
             xp.log(distance * scale + 0.005) * 0.5 + 1,
-            gain / xp.asarray(self._levers) * 2,
-            gain / (xp.sqrt(_dot(jacobian, jacobian, xp)) + 0.01 / scale),
+            gain * levers,
+            gain / (_length(jacobian, xp) + 0.01 / scale),
+            _dot(jacobian, stray, xp) * (levers * 3),
             (origins[:, 2, 2:] - float(self._centre[2])) * scale,
-            xp.sqrt(_dot(aside, aside, xp))[:, 2:] * scale - 1,
         ]
+
+        # For the ball and each box: how near the arm is, and which way each joint takes it clear.
+        centres = chain.locate(frames, self._spheres, xp)
+        away = centres[..., : self._body] - target[..., None]
+        nearness, push = self._repel(away, self.spec.workspace.ball_radius, self._body, xp)
+        parts += [nearness, xp.tanh(_dot(swing, self._borne(push, self._body, xp), xp) * levers)]
         for box in self.spec.keep_out:
-            tip = (target - error)[..., None]
-            points = xp.concat([origins[..., 2:], tip, target[..., None]], axis=-1)
-            parts.append(xp.tanh(box_distance(points, box, np.float32, xp) * (3 * scale)) * 2 - 1)
+            lower, upper = (xp.asarray(np.float32(at)[:, None]) for at in (box.lower, box.upper))
+            away, count = centres - xp.minimum(xp.maximum(centres, lower), upper), len(self._radii)
+            nearness, push = self._repel(away, 0.0, count, xp)
+            moment = self._borne(cross(centres, push, xp), count, xp)
+            moment = moment - cross(origins, self._borne(push, count, xp), xp)
+            sides = box_offsets(xp.stack([target, target - error], axis=-1), box, np.float32, xp)
+            parts += [nearness, xp.tanh(_dot(axes, moment, xp) * levers)]
+            parts.append(xp.tanh(xp.reshape(sides, (-1, 6)) * (2 * scale)))
         return xp.concat(parts, axis=1)
+
+    def _repel(
+        self, away: AnyArray, radius: float, count: int, xp: Any
+    ) -> tuple[AnyArray, AnyArray]:
+        """From offsets (batch, 3, count) of the first spheres: nearness, and a push on each."""
+        length = _length(away, xp) + TINY
+        gap = xp.maximum(length - xp.asarray(self._radii[:count] + radius), 0.0)
+        weight = xp.exp(gap * (-1 / (FELT_WITHIN * self.chain.reach)))
+        return xp.max(weight, axis=1, keepdims=True) * 3, away * (weight / length)[:, None, :]
+
+    def _borne(self, values: AnyArray, count: int, xp: Any) -> AnyArray:
+        """Sum (batch, 3, count) over the spheres that each joint carries: (batch, 3, N)."""
+        return self.chain.locate(values, self._carried[:count], xp)
+
+
+def _length(vectors: AnyArray, xp: Any) -> AnyArray:
+    return xp.sqrt(_dot(vectors, vectors, xp))
 
 
 def _dot(a: AnyArray, b: AnyArray, xp: Any) -> AnyArray:

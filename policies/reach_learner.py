@@ -28,14 +28,18 @@ from .trainer import Trainer
 
 # A PyBullet step costs as much as an update, so it gets fewer arms and reuses each step more.
 ARMS = {"batched": 256, "pybullet": 32}
-DEFAULT_STEPS = {"batched": 1_200_000, "pybullet": 200_000}
+DEFAULT_STEPS = {"batched": 1_400_000, "pybullet": 200_000}
 HIT_SHARE = 0.5  # Of the arm's tolerance: the runtime stops moving well inside it.
 
 
 class ReachSacSettings(SacSettings, frozen=True):
     """The arm's own defaults. A partial table overrides them field by field."""
 
-    entropy_share: Share = 0.15
+    entropy_share: Share = 0.2
+    gamma: Share = 0.96
+    lookahead: Annotated[int, Meta(ge=1, le=20)] = 2
+    rate: Annotated[float, Meta(gt=0, le=1)] = 4e-3
+    alpha: Annotated[float, Meta(gt=0, le=1e3)] = 0.1
 
 
 class ReachSettings(RunSettings, frozen=True, kw_only=True):

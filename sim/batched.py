@@ -72,16 +72,13 @@ class BatchedSimulator:
         """Follow `goals` [rad], shape (arms, N)."""
         self.angles = self.servos.advance(goals, substeps).copy()
 
-    def contacts(self, targets: Floats, margin: float = 0.0) -> Contacts:
-        """What the arms touch now, given their targets [m], shape (arms, 3).
-
-        The body counts as touching within `margin` [m] of the ball.
-        """
+    def contacts(self, targets: Floats) -> Contacts:
+        """What the arms touch now, given their targets [m], shape (arms, 3)."""
         frames, shapes = self.frames, self.shapes
         closed = shapes.gaps(frames) < 0
         kinds = (shapes.table_gaps, shapes.self_gaps, shapes.keep_out_gaps)
         table, itself, keep_out = (closed[:, kind].any(axis=1) for kind in kinds)
-        return Contacts(table, itself, keep_out, shapes.body_gap(frames, targets) < margin)
+        return Contacts(table, itself, keep_out, shapes.body_gap(frames, targets) < 0)
 
     def close(self) -> None:
         """Free whatever the simulator holds."""

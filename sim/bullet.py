@@ -114,16 +114,14 @@ class BulletSimulator(BatchedSimulator):
             [[state[0] for state in world.getJointStates(body, joints)] for body in self.bodies]
         )
 
-    def contacts(self, targets: Floats, margin: float = 0.0) -> Contacts:
-        found = [self._contacts(row, at, margin) for row, at in enumerate(targets + self._places)]
+    def contacts(self, targets: Floats) -> Contacts:
+        found = [self._contacts(row, at) for row, at in enumerate(targets + self._places)]
         return Contacts(*np.array(found).T)
 
-    def _contacts(self, row: int, target: Floats, margin: float) -> tuple[bool, bool, bool, bool]:
+    def _contacts(self, row: int, target: Floats) -> tuple[bool, bool, bool, bool]:
         closest, body, shapes = self.world.getClosestPoints, self.bodies[row], self.shapes
         first_tool_link = len(self._joints) - self.spec.tool.links
-        on_ball = closest(
-            body, -1, margin, collisionShapeB=self._ball, collisionShapePositionB=target
-        )
+        on_ball = closest(body, -1, 0.0, collisionShapeB=self._ball, collisionShapePositionB=target)
         return (
             any(point[3] in shapes.table_links for point in closest(body, self._tables[row], 0.0)),
             any(closest(body, body, 0.0, a, b) for a, b in shapes.link_pairs),

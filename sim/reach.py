@@ -29,7 +29,7 @@ Info = dict[str, Any]
 
 TIME_LIMIT = 5.0  # [s]
 CHAINED_SHARE = 0.5  # Of episodes that start where the last one left the arm.
-BODY_MARGIN = 1.0  # In clearances. The ball counts as this much larger, as real arms cut corners.
+ELBOW_ROOM = 0.06  # In reaches. The body is charged for coming nearer the target than this.
 
 
 class ReachVectorEnv(VectorEnv[Floats, Ints, Any]):
@@ -127,6 +127,11 @@ class ReachVectorEnv(VectorEnv[Floats, Ints, Any]):
     def _distances(self, frames: Floats, targets: Floats) -> Floats:
         return np.linalg.norm(self.chain.tip_of(frames) - targets, axis=1)
 
+    def crowding(self, frames: Floats, targets: Floats) -> Floats:
+        """`Transition.crowded`. It passes 1 where the body touches the target."""
+        room = self.shapes.body_gap(frames, targets) / (ELBOW_ROOM * self.chain.reach)
+        return np.maximum(1 - room, 0) ** 2
+
     def _strain(self) -> Floats:
         offset = self.setpoint - self._home
         share = np.maximum(offset / self._room[1], offset / self._room[0])
@@ -156,7 +161,7 @@ class ReachVectorEnv(VectorEnv[Floats, Ints, Any]):
         simulator.weigh()
         simulator.advance(self.setpoint, self._substeps)
         frames, self.observed = simulator.frames, simulator.angles.copy()
-        touches = simulator.contacts(self.target, BODY_MARGIN * self.guard.clearance)
+        touches = simulator.contacts(self.target)
         if self._compensated:
             angles = simulator.servos.figures.encode(simulator.angles, self.np_random)
             self.observed = self._compensator.update(self.setpoint, angles)
@@ -167,13 +172,9 @@ class ReachVectorEnv(VectorEnv[Floats, Ints, Any]):
         hit = (self._distance < self.tolerance) & ~crashed & ~touches.body
         reach = self.chain.reach
         step = Transition(
-            before / reach,
-            self._distance / reach,
-            self._strain() - strain,
-            hit,
-            crashed,
-            touches.body,
-            blocked,
+            *(before / reach, self._distance / reach),
+            *(self._strain() - strain, self.crowding(frames, self.target)),
+            *(hit, crashed, touches.body, blocked),
         )
         terminated = hit | crashed | touches.body
         self._ticks += 1

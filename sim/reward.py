@@ -17,6 +17,7 @@ class Transition(NamedTuple):
     before: Floats  # From tip to target.
     after: Floats
     strained: Floats  # How much further from home the joints went; 1 per joint, home to limit.
+    crowded: Floats  # From 0, with the body well clear of the target, to 1 as it touches.
     hit: Flags
     table: Flags  # A link touched the table, another link or a keep-out box.
     body: Flags  # The body touched the target.
@@ -27,22 +28,24 @@ Reward = Callable[[Transition], Floats]
 
 
 class RewardWeights(Struct, frozen=True, forbid_unknown_fields=True):
-    """The default reward: a weighted sum."""
+    """The default reward: a weighted sum. Weights this large keep the critics' units alive."""
 
-    closer: float = 8.0  # Per reach gained.
-    log_closer: float = 0.3  # Per e-fold gained, so that the last millimetres count too.
-    strain: float = -0.5  # Or a long series of targets winds the arm up against its limits.
-    hit: float = 2.0
-    table: float = -8.0
-    body: float = -8.0
-    blocked: float = -0.4
-    tick: float = -0.02
+    closer: float = 40.0  # Per reach gained.
+    log_closer: float = 2.0  # Per e-fold gained, so that the last millimetres count too.
+    strain: float = -2.5  # Or a long series of targets winds the arm up against its limits.
+    crowding: float = -3.0
+    hit: float = 20.0
+    table: float = -40.0
+    body: float = -40.0
+    blocked: float = -6.0
+    tick: float = -0.1
 
     def __call__(self, step: Transition) -> Floats:
         return (
             self.closer * (step.before - step.after)
             + self.log_closer * np.log((step.before + NEAR) / (step.after + NEAR))
             + self.strain * step.strained
+            + self.crowding * step.crowded
             + self.hit * step.hit
             + self.table * step.table
             + self.body * step.body

@@ -7,7 +7,7 @@ from ..controller.collision import Shapes
 from ..controller.workspace import draw_poses, draw_targets
 
 POOL = 16_384
-REST_SHARE, ANYWHERE_SHARE = 0.05, 0.15  # Of fresh starts; the others lie around home.
+REST_SHARE, ANYWHERE_SHARE = 0.05, 0.05  # Of fresh starts; the others lie around home.
 REST_SPREAD = 0.15  # [rad]
 REDRAWS = 4
 
@@ -38,7 +38,7 @@ class Starts:
     def target(self, frames: Floats, rng: np.random.Generator) -> Floats:
         """A target for each arm, preferring one that its body does not touch already."""
         options = self.targets[rng.integers(len(self.targets), size=(REDRAWS, len(frames)))]
-        clear = self._shapes.body_gap(frames, options) > 3 * self._shapes.spec.control.clearance
+        clear = self._shapes.body_gap(frames, options) > 0
         return options[clear.argmax(axis=0), np.arange(len(frames))]
 
 

@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+
+.PHONY: demo test test-slow lint bench policies
+
+# Each stamp installs one extra, and again whenever the dependencies change.
+.venv/.with-%: pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(PIP) --editable ".[$*]"
+	touch $@
+.PRECIOUS: .venv/.with-%
+
+demo: .venv/.with-all
+	$(BIN)/armlet demo
+
+test: .venv/.with-dev
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 -m "not slow"
+
+test-slow: .venv/.with-dev
+	$(BIN)/pytest -m slow
+
+lint: .venv/.with-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.with-bench
+	$(BIN)/python benchmarks/bench.py
+
+# The commands that made policies/pretrained.
+policies: .venv/.with-all
+	set -e; runs=$$(mktemp -d); for arm in desk7 iiwa panda so101; do \
+		$(BIN)/armlet train --arm $$arm --seed 0 --steps 4000000 --out $$runs/$$arm; \
+		cp $$runs/$$arm/policy.onnx policies/pretrained/$$arm.onnx; \
+	done
