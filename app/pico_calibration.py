@@ -11,7 +11,6 @@ from ..controller.arm_file import load_arm
 from ..controller.drivers.pico import PicoArm, configuration
 from ..controller.drivers.pico_port import PicoPort
 from ..controller.errors import InputError
-from ..controller.link import Link
 from ..controller.loop import Loop
 from ..controller.spec import ArmSpec, Calibration, Joint
 from ..firmware import protocol as wire
@@ -20,7 +19,7 @@ from .calibration import JointFit, save_calibration
 from .consent import SIMULATED_PORTS, confirm_motion
 from .guided_calibration import fit_by_hand
 from .keyboard import open_keyboard
-from .park import MAX_DROP, drop
+from .park import park
 from .pico_sweep import Travel, sweep
 from .pico_taps import COUNT, PULSE_RANGE, RawBoard, first_estimate
 from .ports import open_link
@@ -48,7 +47,7 @@ def calibrate_pico(path: Path, port: str, *, yes: bool) -> list[str]:
             fits = _by_hand(board, port)
         confirm_motion(port, "Each joint will twitch, then turn through its travel", yes=yes)
         spec = _with_zeros(spec, fits)
-        travels, released = _measure(RawBoard(board.port, spec), link)
+        travels, released = _measure(RawBoard(board.port, spec), port)
     fits = [_finished(*each) for each in zip(spec.joints, fits, travels, strict=True)]
     lines = save_calibration(path, load_arm(path), fits)
     return lines if released else [*lines, "The arm is still holding; `armlet park` lowers it."]
@@ -61,7 +60,7 @@ def _by_hand(board: RawBoard, port: str) -> list[JointFit]:
             confirm_release(keyboard)
             board.port.command(wire.RELEASE)
         fits = fit_by_hand(board.spec, lambda: board.sample()[1], keyboard)
-        instruct(keyboard, "Lay the arm at rest again, let go of it, then press Enter.")
+        instruct(keyboard, "Lower the arm to rest again, let go of it, then press Enter.")
     return fits
 
 
@@ -96,9 +95,9 @@ def _with_pulses(spec: ArmSpec, lines: Iterable[tuple[float, float]]) -> ArmSpec
     return replace(spec, joints=tuple(joints))
 
 
-def _measure(board: RawBoard, link: Link) -> tuple[list[Travel], bool]:
+def _measure(board: RawBoard, port: str) -> tuple[list[Travel], bool]:
     """Return each joint's travel, and whether the arm got back to rest and was released."""
-    spec, rest = board.spec, board.angles()
+    spec, link, rest = board.spec, board.port.link, board.angles().tolist()
     lines = list(zip(*(each.tolist() for each in first_estimate(board)), strict=True))
     travels = [Travel() for _ in spec.joints]
     for reach in REACHES:
@@ -106,12 +105,10 @@ def _measure(board: RawBoard, link: Link) -> tuple[list[Travel], bool]:
         with Loop(arm) as loop:
             sweep(loop, arm, travels, reach)
         lines = [travel.line() for travel in travels]
-    arm = PicoArm(_with_pulses(spec, lines), link)
-    with Loop(arm) as loop:
-        loop.move_to(rest)
-    if rested := drop(loop.chain, loop.reading.angles, rest) <= MAX_DROP * loop.chain.reach:
-        arm.release()
-    return travels, rested
+    # Back to where it lay unpowered, whatever the arm file calls its rest pose.
+    joints = tuple(replace(j, rest=angle) for j, angle in zip(spec.joints, rest, strict=True))
+    arm = PicoArm(_with_pulses(replace(spec, joints=joints), lines), link)
+    return travels, park(arm, port)[0]
 
 
 def _finished(joint: Joint, fit: JointFit, travel: Travel) -> JointFit:

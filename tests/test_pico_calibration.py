@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from bus_owner import Owner
 from msgspec.structs import replace
 
 from armlet.app import pico_calibration
-from armlet.app.calibration import JointFit
 from armlet.app.mock_file import write_mock_file
 from armlet.app.pico_taps import COUNT
 from armlet.controller.arm_file import BUILT_IN, load_arm
@@ -87,19 +87,9 @@ def test_finds_each_servos_pulses_gently(cli, link, truth):
 
 
 def test_zeros_and_signs_come_from_the_hand_procedure(cli, link, truth, monkeypatch):
-    def by_hand(spec, read_counts, keyboard):
-        fits = []
-        for joint, count, angle in zip(truth.joints, read_counts(), truth.rest, strict=True):
-            sign = joint.calibration.sign
-            zero = count - sign * angle / COUNT
-            ends = zero + sign * joint.lower / COUNT, zero + sign * joint.upper / COUNT
-            fits.append(JointFit(zero, sign, ends, rest=angle))
-        return fits
-
     shutil.copy(BUILT_IN / "desk7.toml", FILE)
-    person = SimpleNamespace(keys=lambda _: ["enter"], say=print, show=print)
-    monkeypatch.setattr(pico_calibration, "open_keyboard", lambda _: nullcontext(person))
-    monkeypatch.setattr(pico_calibration, "fit_by_hand", by_hand)
+    owner = Owner(SimpleNamespace(spec=truth, plant=link.device.plant))
+    monkeypatch.setattr(pico_calibration, "open_keyboard", lambda _: nullcontext(owner))
     monkeypatch.setattr(pico_calibration, "REACHES", (0.4,))
     assert cli("calibrate", FILE, "--port", "board", "--yes")[0] == 0
     assert PicoArm(load_arm(FILE), link).read().angles == pytest.approx(
