@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from armlet.app.ports import open_port
-    from armlet.app.session import reaching
+    from armlet.app.reaching import reaching
     from armlet.controller.arm import Arm, Reading
     from armlet.controller.arm_file import load_arm
     from armlet.controller.errors import ArmletError, InputError, SafetyStop
@@ -34,7 +34,7 @@ __all__ = [
 
 _MODULES = {
     "app.ports": ("open_port",),
-    "app.session": ("reaching",),
+    "app.reaching": ("reaching",),
     "controller.arm": ("Arm", "Reading"),
     "controller.arm_file": ("load_arm",),
     "controller.errors": ("ArmletError", "InputError", "SafetyStop"),

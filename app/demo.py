@@ -11,7 +11,7 @@ from ..controller.errors import ArmletError
 from ..controller.reacher import Outcome
 from ..controller.tick import Tick
 from .animation import save_animation
-from .session import reaching
+from .reaching import reaching
 
 # Spread over desk7's workspace [m].
 TARGETS = (

@@ -10,12 +10,8 @@ from pathlib import Path
 
 from ..controller.arm import Arm
 from ..controller.loop import Loop
-from ..controller.policy import load_policy
-from ..controller.reacher import Reacher, check_tolerance
 from ..controller.recorder import Recorder
 from ..controller.tick import Listener
-from .ports import open_port
-from .running import choose_arm
 
 RECORDINGS = Path("runs", "recordings")
 
@@ -44,23 +40,3 @@ def recorded_loop(
         Loop(arm, listeners=[recorder, *listeners], stop=stop) as loop,
     ):
         yield loop
-
-
-@contextmanager
-def reaching(
-    policy: str | Path,
-    port: str,
-    arm: str | Path | None = None,
-    *,
-    tolerance: float | None = None,
-    record: Path | None = None,
-) -> Iterator[Reacher]:
-    """`armlet run` from Python: enable the arm on `port` and yield a Reacher. It does not ask."""
-    model = load_policy(policy)
-    spec = choose_arm(model, arm, port)
-    check_tolerance(spec, tolerance)
-    with (
-        open_port(port, spec) as (driven, _),
-        recorded_loop(driven, record, port=port, policy=str(policy)) as loop,
-    ):
-        yield Reacher(loop, model, tolerance)

@@ -56,4 +56,4 @@ class Compensator:
         self._misfit = self._keep * self._misfit + surprise * surprise
         # Weights, not a winner, so that the estimate never jumps from one pace to another.
         weights = ((self._misfit.min(axis=0) + 1e-9) / (self._misfit + 1e-9)) ** 4
-        return setpoint + (weights * self._offsets).sum(axis=0) / weights.sum(axis=0)
+        return self._models.goal[0] + (weights * self._offsets).sum(axis=0) / weights.sum(axis=0)

@@ -49,20 +49,21 @@ class Figures:
 class Servos:
     """The state of servos of any shape [..., N], advanced in fixed substeps [s].
 
-    `motor` is where they would be with no load and no play; `angles` is the output [rad].
+    `goal` has passed the dead band, `motor` is where they would be with no load and no play, `bias`
+    is what the load adds to that, and `angles` is the output [rad].
     """
 
     def __init__(self, figures: Figures, angles: Floats, substep: float = SUBSTEP) -> None:
         self.figures, self.substep = figures, substep
         shape = np.broadcast_shapes(angles.shape, *(np.shape(f) for f in vars(figures).values()))
         self.angles = np.broadcast_to(angles, shape).astype(float)
-        self.motor, self._ramp, self._goal = (self.angles.copy() for _ in range(3))
+        self.motor, self._ramp, self.goal = (self.angles.copy() for _ in range(3))
         self._stride = np.zeros(shape)  # The ramp's speed [rad per substep].
-        self._bias, self._play = np.zeros(shape), np.zeros(shape)
+        self.bias, self._play = np.zeros(shape), np.zeros(shape)
 
         late = np.broadcast_to(figures.delay / substep, shape)
         depth = math.floor(late.max()) + 2
-        self._history = np.repeat(self._goal[None], depth, axis=0)  # Newest first.
+        self._history = np.repeat(self.goal[None], depth, axis=0)  # Newest first.
         ages = np.arange(depth).reshape(-1, *(1,) * len(shape))
         self._taps = np.maximum(1 - np.abs(ages - late), 0)
         self._kick = figures.acceleration * substep**2
@@ -74,12 +75,12 @@ class Servos:
         """Set the outside torque [N·m] that the following substeps work against."""
         figures = self.figures
         pressed = np.tanh(torque / (FRICTION * figures.torque))
-        self._bias = figures.sag * torque + pressed * figures.backlash / 2
+        self.bias = figures.sag * torque + pressed * figures.backlash / 2
         self._play = (1 - np.abs(pressed)) * figures.backlash / 2
 
     def place(self, angles: Floats, rows: Rows = ...) -> None:
         """Put the chosen servos at rest, with `angles` as both their goal and their output."""
-        for state in (self.angles, self.motor, self._ramp, self._goal):
+        for state in (self.angles, self.motor, self._ramp, self.goal):
             state[rows] = angles
         for past in self._history:
             past[rows] = angles
@@ -88,10 +89,10 @@ class Servos:
     def advance(self, goal: Floats, substeps: int = 1) -> Floats:
         """Follow `goal` [rad] for some substeps and return the output angles."""
         band, kick, history = self.figures.dead_band, self._kick, self._history
-        self._goal = np.minimum(np.maximum(self._goal, goal - band), goal + band)
+        self.goal = np.minimum(np.maximum(self.goal, goal - band), goal + band)
         for _ in range(substeps):
             history[1:] = history[:-1]
-            history[0] = self._goal
+            history[0] = self.goal
             error = np.add.reduce(history * self._taps) - self._ramp
             distance = np.abs(error)
             # The fastest stride from which whole substeps of braking still stop at the goal.
@@ -100,6 +101,6 @@ class Servos:
             self._stride = np.minimum(np.maximum(wanted, self._stride - kick), self._stride + kick)
             self._ramp += self._stride
             self.motor += self._follow * (self._ramp - self.motor)
-        centre = self.motor + self._bias
+        centre = self.motor + self.bias
         self.angles = np.minimum(np.maximum(self.angles, centre - self._play), centre + self._play)
         return self.angles

@@ -91,7 +91,7 @@ class Plant:
         """Stop joints, so that once free they neither resume a move nor drop by their sag."""
         self.simulator.pin(pose, stuck)
         servos = self.simulator.servos
-        servos.place((pose - servos._bias[0])[stuck], stuck[None])
+        servos.place((pose - servos.bias[0])[stuck], stuck[None])
         servos.angles[0, stuck] = pose[stuck]
 
     def encoders(self) -> Floats:

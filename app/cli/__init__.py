@@ -3,6 +3,7 @@
 Command modules import what is heavy inside their functions, so that `--help` answers at once.
 """
 
+import io
 import sys
 from collections.abc import Sequence
 
@@ -37,6 +38,8 @@ for title, names in COMMANDS.items():
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # A narrow encoding must not end a run.
     try:
         return app(arguments, exit_on_error=False, print_error=False) or 0
     except (InputError, CycloptsError) as error:
