@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from ..controller.arrays import Flags, Floats
+from ..controller.arrays import Floats
 from ..controller.collision import Shapes
-from ..controller.limits import JointLimits
 from ..controller.spec import ArmSpec, Workspace
+from ..controller.steering import steer
 from .capsule_fit import rounded
 
 MIN_SHARE = 0.62  # Of the reachable volume, which the workspace always keeps.
 TRIALS = 4000
-TRIAL_STEP, TRIAL_TICKS = 0.1, 32  # [rad]; together, most of an episode's travel.
+OBSTACLE_WEIGHT = 0.5
 ENOUGH_FAILURES = 0.01
 PEELS = (0.01, 0.03, 0.06, 0.12)  # Shares of the trials that one cut may take.
 CELL = 0.08  # Of the reach: the grid on which volume is counted.
@@ -39,7 +39,7 @@ def fit_workspace(spec: ArmSpec, safe_poses: Floats) -> tuple[Workspace, float]:
     floors = faces.min(axis=1) - 0.001
 
     trials = np.random.default_rng(0).choice(len(tips), TRIALS, p=volume / volume.sum())
-    failed = ~_easy(shapes, tips[trials])
+    failed = _failures(shapes, tips[trials])
     inside = np.ones(len(tips), dtype=bool)
     while failed[inside[trials]].mean() > ENOUGH_FAILURES:
         rate, best = failed[inside[trials]].mean(), (0.0, 0, 0.0)
@@ -64,23 +64,20 @@ def fit_workspace(spec: ArmSpec, safe_poses: Floats) -> tuple[Workspace, float]:
     return workspace, float(volume[inside].sum())
 
 
-def _easy(shapes: Shapes, targets: Floats) -> Flags:
-    """Whether heading for each target from a start pose ends on it clear of everything."""
+def _failures(shapes: Shapes, targets: Floats) -> Floats:
+    """Per target, the share of tries that plain steering misses or ends without room.
+
+    The first try starts at home, the others where the arm went for another target.
+    """
     spec, chain = shapes.spec, shapes.chain
-    limits = JointLimits(spec, spec.control.limit_margin)
-    scatter = np.random.default_rng(0).uniform(-1, 1, (len(targets), chain.count))
-    angles = spec.column("home") + spec.column("spread") * scatter
-    damping = (0.04 * chain.reach) ** 2 * np.eye(3)
-    for _ in range(TRIAL_TICKS):
-        frames = chain.frames(angles)
-        jacobian, error = chain.jacobian(frames), (targets - chain.tip_of(frames))[..., None]
-        pull = (jacobian.mT @ error)[..., 0]
-        free = np.where(pull > 0, angles < limits.upper, angles > limits.lower)
-        jacobian *= free[:, None]
-        move = (jacobian.mT @ np.linalg.solve(jacobian @ jacobian.mT + damping, error))[..., 0]
-        move *= TRIAL_STEP / np.maximum(np.abs(move).max(axis=1, keepdims=True), TRIAL_STEP)
-        angles = np.clip(angles + move, limits.lower, limits.upper)
-    frames = chain.frames(angles)
-    arrived = np.linalg.norm(targets - chain.tip_of(frames), axis=1) < spec.control.tolerance / 3
-    clear = shapes.clearance(frames) > spec.control.clearance
-    return arrived & clear & (shapes.body_gap(frames, targets) > 0.04 * chain.reach)
+    from_home = steer(shapes, spec.column("home"), targets)
+    chained = (steer(shapes, np.roll(from_home, shift, axis=0), targets) for shift in (1, 2))
+    failures = []
+    for poses in (from_home, *chained):
+        frames = chain.frames(poses)
+        missed = np.linalg.norm(targets - chain.tip_of(frames), axis=1) > spec.control.tolerance / 3
+        touching = shapes.clearance(frames) < spec.control.clearance
+        crowded = shapes.body_gap(frames, targets) < 0.04 * chain.reach
+        # A policy steers round what is in the way far more easily than out of a dead end.
+        failures.append(np.maximum(missed, OBSTACLE_WEIGHT * (touching | crowded)))
+    return np.mean(failures, axis=0)
