@@ -1,5 +1,6 @@
 """Learning any Gymnasium task: `learn(LearnSettings(env="Reacher-v4"), Path("run"))`."""
 
+import math
 import warnings
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -24,8 +25,8 @@ from .settings_file import as_table
 from .table_view import describe_table
 
 SAC_DEFAULTS = {"steps": 100_000, "episodes": 100, "evaluate_every": 2000, "evaluate_episodes": 10}
-TABLE_DEFAULTS = {"steps": 500_000, "episodes": 5000, "evaluate_every": 20_000}
-TABLE_DEFAULTS |= {"evaluate_episodes": 200}
+TABLE_DEFAULTS = {"steps": 500_000, "evaluate_every": 20_000, "evaluate_episodes": 200}
+TABLE_EPISODES, TABLE_STEPS = 20_000, 1_000_000  # By default, whichever is played first.
 EPISODE_STEPS = 1000  # Where the environment sets no limit: a greedy policy can loop for ever.
 PLAYERS = 16  # Evaluation episodes played side by side.
 FINAL_SEEDS, PROGRESS_SEEDS = 0, 2**32  # The first of each kind of evaluation's episodes.
@@ -106,12 +107,16 @@ def learn(
 
 
 def _score(model: bytes, players: Copies, settings: LearnSettings) -> dict[str, Any]:
-    session, episodes = open_session(model), settings.episodes or 1
+    session = open_session(model)
 
     def policy(observations: Floats) -> AnyArray:
         return session.run(None, {"observation": observations})[0]
 
-    returns, lengths, successes = players.play(policy, episodes, FINAL_SEEDS)
+    most = math.inf if settings.episodes else TABLE_STEPS
+    returns, lengths, successes = players.play(
+        policy, settings.episodes or TABLE_EPISODES, FINAL_SEEDS, most
+    )
+    episodes = len(returns)
     return {
         "mean_return": float(returns.mean()),
         "standard_error": float(returns.std() / np.sqrt(max(episodes - 1, 1))),

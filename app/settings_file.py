@@ -33,7 +33,9 @@ def read_table(path: Path, what: str, version: int) -> Table:
             explain_syntax(error, text) if isinstance(error, ValueError) else "nested too deeply."
         )
         raise InputError(f"The {what} {path} is not TOML: {cause}") from error
-    if (found := table.pop("format", version)) != version:
+    if not table:
+        raise InputError(f"The {what} {path} is empty.")
+    if (found := table.pop("format", version)) not in (version, str(version)):
         raise InputError(f"The {what} {path} has format {found!r}; this armlet reads {version}.")
     return table
 

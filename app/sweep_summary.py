@@ -2,6 +2,7 @@
 
 import csv
 import io
+import warnings
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -87,7 +88,8 @@ def write_summary(sweep: Sweep, outcomes: list[Outcome], out: Path) -> list[Row]
         sheet.writerow({**words, "seed": trial.settings.seed, **_numbers(outcome)})
     write_atomically(out / TABLE_FILE, text.getvalue().encode())
     rows = summarise(sweep, outcomes)
-    with rc_context({"text.parse_math": False, "font.size": 9}):
+    with rc_context({"text.parse_math": False, "font.size": 9}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # A label may hold letters that the font lacks.
         write_atomically(out / PLOT_FILE, _plot(sweep, outcomes, rows[:MAX_PLOTTED]))
     return rows
 

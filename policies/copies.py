@@ -1,5 +1,6 @@
 """Copies of any Gymnasium environment, stepped together and restorable without pickle."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -70,11 +71,16 @@ class Copies(VectorEnv[Any, Any, Any]):
         )
 
     def play(
-        self, policy: Callable[[Floats], AnyArray], episodes: int, first_seed: int
+        self,
+        policy: Callable[[Floats], AnyArray],
+        episodes: int,
+        first_seed: int,
+        steps: float = math.inf,
     ) -> tuple[Floats, Floats, Floats | None]:
         """Whole episodes of `policy`, which maps packed observations to decoded actions.
 
-        Returns each one's return, length and, where the environment reports it, success.
+        No more are begun once `steps` were played. Returns each one's return, length and, where
+        the environment reports it, success.
         """
         returns, lengths, successes = np.zeros(episodes), np.zeros(episodes), []
         playing = {copy: copy for copy in range(min(episodes, self.num_envs))}
@@ -87,11 +93,13 @@ class Copies(VectorEnv[Any, Any, Any]):
                 returns[playing[copy]] += reward
                 if terminated or truncated:
                     lengths[playing.pop(copy)] = len(self._taken[copy])
+                    steps -= len(self._taken[copy])
                     successes += [_won(info)] if "is_success" in info else []
-                    if (episode := next(waiting, None)) is not None:
+                    if steps > 0 and (episode := next(waiting, None)) is not None:
                         playing[copy] = episode
                         self._begin(copy, first_seed + episode)
-        return returns, lengths, np.array(successes, float) if successes else None
+        played = lengths > 0
+        return returns[played], lengths[played], np.array(successes, float) if successes else None
 
     def state(self) -> State:
         taken = {f"taken{copy}": np.array(actions) for copy, actions in enumerate(self._taken)}

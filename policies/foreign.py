@@ -6,10 +6,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-import ndonnx
 import numpy as np
 import onnx
-import spox
 import torch
 
 from ..controller.arrays import AnyArray
@@ -17,11 +15,11 @@ from ..controller.errors import InputError
 from ..controller.spec import ArmSpec
 from ..controller.stepping import step_size
 from .export import finish_model
+from .graph import OPSET, Graph
 from .reach_export import reach_metadata, sample_observations
 from .reach_features import ReachFeatures
 from .reach_task import three_bins
 
-OPSET = 18
 
 
 def export_torch_actor(
@@ -47,10 +45,9 @@ def export_torch_actor(
         step = step_size(spec.control, features.distance(observation, xp), xp)
         return {"action": choose(outputs, xp), "step": step}
 
-    observation = ndonnx.argument(shape=("batch", count + 3), dtype=ndonnx.float32)
-    (traced,) = spox.inline(_trace(actor, samples))(observation.unwrap_spox()).values()
-    graph = command(ndonnx.asarray(traced), observation, ndonnx)
-    model = ndonnx.build({"observation": observation}, graph)
+    graph = Graph(samples)
+    traced = graph.inline(_trace(actor, samples), graph.observation, outputs[:2])
+    model = graph.model(command(traced, graph.observation, graph))
     vectors = {"observation": samples, **command(outputs, samples, np)}
     metadata = reach_metadata(spec, {"source": "torch", **(training or {})})
     return finish_model(model, vectors, metadata)

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-import ndonnx
 from msgspec import Meta
 
 from ..controller.arrays import AnyArray, Floats
 from ..controller.errors import InputError
 from .copies import Copies
 from .export import export_actor, finish_model
+from .graph import Graph
 from .gaussian import GaussianHead
 from .heads import CategoricalHead, Head
 from .sac import Count, Layers, Nats, SacSettings, Share
@@ -67,10 +67,9 @@ def export_learner(
 ) -> bytes:
     """The ONNX file of packed observation → action, checked on the packed `samples`."""
     if isinstance(learner, Tabular):
-        observation = ndonnx.argument(shape=("batch", samples.shape[1]), dtype=ndonnx.float32)
-        rows = learner.states(observation, ndonnx)
-        action = ndonnx.take(ndonnx.asarray(learner.policy()), rows, axis=0)
-        model = ndonnx.build({"observation": observation}, {"action": action})
+        graph = Graph(samples)
+        rows = learner.states(graph.observation, graph)
+        model = graph.model({"action": graph.take(graph.asarray(learner.policy()), rows, axis=0)})
         vectors = {"observation": samples, "action": learner.act_greedily(samples)}
         return finish_model(model, vectors, metadata)
 

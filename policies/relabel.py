@@ -3,7 +3,7 @@
 import numpy as np
 
 from ..controller.arrays import AnyArray, Flags, Floats, Ints
-from ..sim.reach import BODY_MARGIN, ReachVectorEnv
+from ..sim.reach import ReachVectorEnv
 from ..sim.reward import Transition
 from .checkpoint import State
 
@@ -42,10 +42,13 @@ class Hindsight:
         frames = env.chain.frames(np.stack([old["start"], old["end"], latest["end"]]))
         *tips, target = env.chain.tip_of(frames)
         before, after = np.linalg.norm(tips - target, axis=-1)
-        body = env.shapes.body_gap(frames[1], target) < BODY_MARGIN * env.guard.clearance
+        crowded = env.crowding(frames[1], target)
+        body = crowded > 1
         hit = (after < env.tolerance) & ~old["table"] & ~body
         distances = {"before": before / env.chain.reach, "after": after / env.chain.reach}
-        redone: dict[str, AnyArray] = old | distances | {"hit": hit, "body": body}
+        redone: dict[str, AnyArray] = (
+            old | distances | {"hit": hit, "body": body, "crowded": crowded}
+        )
         reward = env.reward(Transition(*(redone[name] for name in Transition._fields)))
         start, end = (np.hstack([old[name], target], dtype=np.float32) for name in ("start", "end"))
         return start, end, old["action"], reward, hit | old["table"] | body

@@ -56,7 +56,11 @@ def test_unfreezing_moves_the_wrist_first_and_keeps_its_networks(desk7):
 
 
 def test_relabelled_moves_hit_their_new_targets_and_earn_the_sparse_reward(desk7):
-    table = {"sparse": True, "features": "raw", "reward": {"strain": 0, "blocked": 0, "hit": 5}}
+    table = {
+        "sparse": True,
+        "features": "raw",
+        "reward": {"strain": 0, "crowding": 0, "blocked": 0, "hit": 5},
+    }
     learner = learner_for(desk7, 320, **table)
     real, relabelled = (
         learner.replay.rows[:640].view(20, 2, 16, -1).transpose(0, 1).flatten(1, 2).numpy()

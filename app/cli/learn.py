@@ -40,7 +40,7 @@ def command(
     stop_at
         Stop as soon as the greedy policy's mean return reaches this.
     episodes
-        Fresh episodes that score the exported policy. Default: 100, or 5,000 for a table.
+        Fresh episodes that score the exported policy. Default: 100, or up to 20,000 for a table.
     """
     from contextlib import redirect_stdout
     from sys import stderr
