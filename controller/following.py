@@ -19,6 +19,7 @@ EXTRA_LEAD = 0.025  # Beyond the servos' delay and lag, for their acceleration [
 TRIM_GAIN, TRIM_LEAK = 4.0, 1.0  # Of the integral of the policy's own shortfall [1/s].
 STILL_SPEED = 0.002  # A slower target is aimed at directly, so that the arm can settle [m/s].
 MAX_LEAD = 0.1  # The aim is never further from the target than this share of the arm's reach.
+LEAD_SHARES = np.linspace(1, 0, 9)[:, None]
 WINDOW = 0.3  # The target's velocity is fitted over this long [s].
 STALE_TIME = 0.5  # A target that has not been renewed for this long stands still [s].
 JUMP_SPEED = 1.0  # A faster change is a new target, not motion [reaches a second].
@@ -29,6 +30,10 @@ class Goal(NamedTuple):
     velocity: Floats  # [m/s]
     time: float  # When it was given, on the arm's clock [s].
     stale_after: float  # [s]
+
+
+def _capped(offset: Floats, length: float) -> Floats:
+    return offset / max(1.0, math.hypot(*offset) / length)
 
 
 class Follower:
@@ -116,7 +121,9 @@ class Follower:
         age, limit = loop.arm.clock.now() - goal.time, MAX_LEAD * loop.chain.reach
         if self._finishing or age >= goal.stale_after or math.hypot(*goal.velocity) < STILL_SPEED:
             return goal.point
-        self._ahead = goal.point + goal.velocity * (self._lead_time + age)
+        # As far along the target's course as stays in the workspace.
+        course = goal.point + LEAD_SHARES * _capped(goal.velocity * (self._lead_time + age), limit)
+        self._ahead = ahead = course[in_workspace(loop.spec, course).argmax()]
         # A policy learns on targets that stand still, and so trails one that moves, most of all
         # near a joint's limit. Whatever it keeps falling short by is added to its aim.
         if before is None:
@@ -127,9 +134,7 @@ class Follower:
             self._trim += (
                 TRIM_GAIN * short * caught_up - TRIM_LEAK * self._trim
             ) * loop.spec.period
-        lead = self._ahead + self._trim - goal.point
-        aim = goal.point + lead / max(1.0, math.hypot(*lead) / limit)
-        return aim if in_workspace(loop.spec, aim[None])[0] else goal.point
+        return goal.point + _capped(ahead + self._trim - goal.point, limit)
 
     def step(self) -> Tick:
         """Run one tick: towards the newest target, or holding if there is none."""

@@ -76,6 +76,15 @@ def test_a_stale_target_is_not_extrapolated(follower):
     assert still(steps(follower, 5))
 
 
+def test_a_target_that_runs_into_the_edge_is_not_followed_out(follower, desk7):
+    floor, arm, lowest = desk7.workspace.lower[2], follower.loop.arm, 1.0
+    for height in [floor + 0.1] * 60 + np.linspace(floor + 0.1, floor, 21).tolist() + [floor] * 30:
+        follower.retarget((0.25, 0, height))
+        follower.step()
+        lowest = min(lowest, arm.plant.tip[2])
+    assert lowest == pytest.approx(floor, abs=0.008)
+
+
 def test_a_jump_is_not_taken_for_speed(follower):
     chase(follower, 10)
     follower.retarget(HERE)
