@@ -73,7 +73,9 @@ def pico(monkeypatch):
 @pytest.fixture
 def fake_arm(desk7):
     """An arm file that matches the fake `machine`'s servos."""
-    calibration = Calibration(2048, 1, 1500, 0.64 * 4096 / math.tau, (500, 2500))
+    calibration = Calibration(
+        2048, 1, pulse_zero=1500, pulse_slope=0.64 * 4096 / math.tau, pulse_range=(500, 2500)
+    )
     joints = tuple(replace(joint, calibration=calibration) for joint in desk7.joints)
     return replace(desk7, joints=joints)
 
