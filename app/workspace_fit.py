@@ -6,8 +6,8 @@ import numpy as np
 
 from ..controller.arrays import Floats
 from ..controller.collision import Shapes
-from ..controller.spec import ArmSpec, Workspace
 from ..controller.limits import JointLimits
+from ..controller.spec import ArmSpec, Workspace
 from .capsule_fit import rounded
 
 MIN_SHARE = 0.62  # Of the reachable volume, which the workspace always keeps.
@@ -15,8 +15,8 @@ TRIALS = 4000
 OBSTACLE_WEIGHT = 0.5
 STRIDE, STRIDES = 0.15, 24  # [rad]; together, about what a joint can travel in an episode.
 DAMPING = 0.04  # Of the reach.
-SHIFTS = (0.3, 0.8)  # Of the reach: how far the shell's centre may leave the shoulder.
-WORTH_SHIFTING = 0.8  # If failures fall below this share.
+SHIFTS = (0.4, 0.8, 1.5)  # Of the reach: how far the shell's centre may leave the shoulder.
+WORTH_SHIFTING = 0.9  # If failures fall below this share.
 ENOUGH_FAILURES = 0.01
 PEELS = (0.01, 0.03, 0.06, 0.12, 0.2)  # Shares of the trials that one cut may take.
 CELL = 0.08  # Of the reach: the grid on which volume is counted.
@@ -39,12 +39,12 @@ def fit_workspace(spec: ArmSpec, safe_poses: Floats) -> tuple[Workspace, float]:
     shoulder = joints[0].copy()
     if abs(chain.axes(frames)[2, 0]) > 0.99 and len(joints) > 1:
         shoulder[2] = joints[1, 2]
-    best = _peel(tips, trials, failures, shoulder)
+    best = _peel(tips, trials, failures, shoulder, hollow=True)
     # Moved away from the failures, the shell cuts off a slanted corner that no box can.
     away = (failures.mean() - failures) @ trials
     for shift in SHIFTS if np.linalg.norm(away) > 1e-6 else ():
         centre = shoulder + shift * chain.reach * away / np.linalg.norm(away)
-        other = _peel(tips, trials, failures, centre)
+        other = _peel(tips, trials, failures, centre, hollow=False)
         if other.failure < WORTH_SHIFTING * best.failure - ENOUGH_FAILURES / 2:
             best = other
     return best.workspace, best.share
@@ -63,10 +63,15 @@ def _faces(points: Floats, centre: Floats) -> Floats:
     return np.vstack([points.T, -points.T, radius, -radius, from_axis])
 
 
-def _peel(tips: Floats, trials: Floats, failures: Floats, centre: Floats) -> _Fit:
-    """From around all `tips`, keep raising the floor that sheds most failures for its volume."""
+def _peel(tips: Floats, trials: Floats, failures: Floats, centre: Floats, hollow: bool) -> _Fit:
+    """From around all `tips`, keep raising the floor that sheds most failures for its volume.
+
+    Only a `hollow` workspace may leave out what is near the centre and its vertical.
+    """
     centre = np.round(centre, 4)
     faces, floors = _faces(trials, centre), _faces(tips, centre).min(axis=1) - 0.001
+    if not hollow:
+        faces[[6, 8]], floors[[6, 8]] = 0.0, 0.0
     inside = np.ones(len(trials), dtype=bool)
     while (rate := failures[inside].mean()) > ENOUGH_FAILURES:
         cuts = [(0.0, 0, 0.0)]
@@ -99,7 +104,11 @@ def _failures(shapes: Shapes, targets: Floats) -> Floats:
     """
     spec, chain = shapes.spec, shapes.chain
     from_home = _steer(shapes, spec.column("home"), targets)
-    chained = (_steer(shapes, np.roll(from_home, shift, axis=0), targets) for shift in (1, 2))
+    # Earlier targets lay in the workspace too, which will hold the less remote poses.
+    remoteness = np.linalg.norm(from_home - spec.column("home"), axis=1)
+    likely = from_home[remoteness <= np.quantile(remoteness, MIN_SHARE)]
+    starts = np.random.default_rng(0).choice(likely, (3, len(targets)))
+    chained = (_steer(shapes, start, targets) for start in starts)
     failures = []
     for poses in (from_home, *chained):
         frames = chain.frames(poses)
