@@ -104,11 +104,14 @@ def training_page(path: Path) -> Page:
         if not all(isinstance(value, int | float) for value in values):
             raise InputError(f"{folder.progress}, row {number}, needs steps, seconds and numbers.")
 
-    page = Page(f"Training on {settings.get('arm') or settings.get('env') or path.name}", str(path))
+    page = Page(
+        f"Training on {settings.get('arm') or settings.get('env') or path.name}",
+        f"From the folder {path}",
+    )
     if result is None:
         page.alerts.append("This run has not finished: it is still going, or was interrupted.")
     elif isinstance(mean := result.get("mean_return"), int | float):
-        page.figures["mean return, greedy"] = f"{mean:,.1f}"
+        page.figures["mean return, greedy"] = f"{mean:,.4g}" if abs(mean) < 1000 else f"{mean:,.0f}"
     page.sections.append(_curves(progress))
     if (path / "evaluation.json").exists():
         scored = evaluation_page(path / "evaluation.json")
@@ -117,7 +120,7 @@ def training_page(path: Path) -> Page:
         page.sections += scored.sections
     if progress:
         steps, seconds = progress[-1]["steps"], progress[-1]["seconds"]
-        page.figures[f"learning, {steps:,.0f} steps"] = f"{seconds:,.0f} s"
+        page.figures[f"learning, {steps:,.0f} steps"] = f"{seconds:,.1f} s"
     page.sections.append(_settings(settings))
     return page
 

@@ -66,7 +66,7 @@ def test_a_training_run_before_and_after_it_finishes(cli, desk7):
     folder.write_result({})
     page, charts = report(cli, "run")
     assert "has not finished" not in page
-    assert figures(page)["learning, 20 steps"] == "7 s"
+    assert figures(page)["learning, 20 steps"] == "7.0 s"
     assert "Return while exploring" in charts[0]
     assert "timed out (1)" in charts[1]
     assert ODD not in page
