@@ -49,7 +49,7 @@ def rivals(
 
 
 def score_table(evaluations: Iterable[Evaluation]) -> Table:
-    table = Table("controller", "port", box=None)
+    table = Table("controller", "port", box=None, padding=(0, 1, 0, 0))
     for heading in ("settled", "95% interval", "table", "body", "time-out", "ticks"):
         table.add_column(heading, justify="right", no_wrap=True)
     for evaluation in evaluations:

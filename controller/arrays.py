@@ -8,5 +8,5 @@ from numpy.typing import NDArray
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Flags: TypeAlias = NDArray[np.bool_]
-# An array of whichever namespace was passed in: NumPy, or ndonnx while a graph is traced.
+# An array of whichever namespace was passed in: NumPy, or the one that writes ONNX.
 AnyArray: TypeAlias = Any

@@ -75,7 +75,7 @@ class Chain:
         if xp is np:
             angles = angles.astype(self.dtype, copy=False)
         columns = xp.reshape(angles, (-1, self.count)).mT
-        basis = xp.stack([xp.ones_like(columns), xp.sin(columns), xp.cos(columns)], axis=-1)
+        basis = xp.stack([columns * 0 + 1, xp.sin(columns), xp.cos(columns)], axis=-1)
         local = xp.reshape(basis @ xp.asarray(self._terms), (self.count, -1, 4, 4))
         frame = local[0, :, :3, :]
         parts = [frame * 0 + xp.asarray(np.eye(3, 4, dtype=self.dtype)), frame]

@@ -4,7 +4,6 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import ndonnx
 import numpy as np
 import onnx
 import torch
@@ -12,9 +11,9 @@ import torch
 from ..controller.arrays import AnyArray, Floats
 from ..controller.errors import ArmletError
 from ..controller.policy import METADATA_KEY, POLICY_FORMAT, open_session, reproduces
+from .graph import Graph, Symbol
 from .network import Networks
 
-IR_VERSION = 10
 TEST_VECTORS = 8
 NUDGE = 1e-3  # Outputs that change this little must not change a test vector's action.
 
@@ -31,9 +30,9 @@ def export_actor(
     The file is checked against torch on `samples` (float32 observations, batch first), and some
     of them go into its metadata as test vectors.
     """
-    observation = ndonnx.argument(shape=("batch", samples.shape[1]), dtype=ndonnx.float32)
-    outputs = _perceptron(before(observation, ndonnx), actor.layers())
-    model = ndonnx.build({"observation": observation}, dict(after(outputs, observation, ndonnx)))
+    graph = Graph(samples)
+    traced = _perceptron(before(graph.observation, graph), actor.layers())
+    model = graph.model(after(traced, graph.observation, graph))
 
     reference = Networks(1, actor.sizes, torch.Generator(), torch.float32)
     reference.weights.copy_(actor.weights)
@@ -52,9 +51,6 @@ def finish_model(
     model: onnx.ModelProto, vectors: Mapping[str, AnyArray], metadata: Mapping[str, Any]
 ) -> bytes:
     """Check that `model` turns the vectors' observations into their outputs; add the metadata."""
-    model.ir_version, model.producer_name = IR_VERSION, "armlet"
-    for value in model.graph.output:
-        value.type.tensor_type.shape.dim[0].dim_param = "batch"
     kept = {name: values[:TEST_VECTORS].tolist() for name, values in vectors.items()}
     facts = {"format": POLICY_FORMAT, **metadata, "test_vectors": kept}
     onnx.helper.set_model_props(model, {METADATA_KEY: json.dumps(facts)})
@@ -64,8 +60,7 @@ def finish_model(
     return data
 
 
-def _perceptron(values: AnyArray, layers: Sequence[tuple[Floats, Floats]]) -> AnyArray:
+def _perceptron(values: Symbol, layers: Sequence[tuple[Floats, Floats]]) -> Symbol:
     for depth, (matrix, bias) in enumerate(layers):
-        values = ndonnx.maximum(values, 0.0) if depth else values
-        values = values @ ndonnx.asarray(matrix) + ndonnx.asarray(bias)
+        values = (values.graph.relu(values) if depth else values) @ matrix + bias
     return values

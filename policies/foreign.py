@@ -21,7 +21,6 @@ from .reach_features import ReachFeatures
 from .reach_task import three_bins
 
 
-
 def export_torch_actor(
     actor: torch.nn.Module, spec: ArmSpec, training: Mapping[str, Any] | None = None
 ) -> bytes:

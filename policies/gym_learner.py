@@ -9,8 +9,8 @@ from ..controller.arrays import AnyArray, Floats
 from ..controller.errors import InputError
 from .copies import Copies
 from .export import export_actor, finish_model
-from .graph import Graph
 from .gaussian import GaussianHead
+from .graph import Graph
 from .heads import CategoricalHead, Head
 from .sac import Count, Layers, Nats, SacSettings, Share
 from .spaces import MAX_FEATURES, Actions

@@ -46,9 +46,9 @@ class Hindsight:
         body = crowded > 1
         hit = (after < env.tolerance) & ~old["table"] & ~body
         distances = {"before": before / env.chain.reach, "after": after / env.chain.reach}
-        redone: dict[str, AnyArray] = (
-            old | distances | {"hit": hit, "body": body, "crowded": crowded}
-        )
+        turned = np.subtract(*env.bearing(frames[:2], target))
+        changed = {"hit": hit, "body": body, "crowded": crowded, "turned": turned}
+        redone: dict[str, AnyArray] = old | distances | changed
         reward = env.reward(Transition(*(redone[name] for name in Transition._fields)))
         start, end = (np.hstack([old[name], target], dtype=np.float32) for name in ("start", "end"))
         return start, end, old["action"], reward, hit | old["table"] | body

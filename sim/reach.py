@@ -29,6 +29,7 @@ Info = dict[str, Any]
 
 TIME_LIMIT = 5.0  # [s]
 CHAINED_SHARE = 0.5  # Of episodes that start where the last one left the arm.
+FACING_WITHIN = 0.8  # Any bearing up to this counts as facing the target [rad].
 ELBOW_ROOM = 0.06  # In reaches. The body is charged for coming nearer the target than this.
 
 
@@ -81,6 +82,10 @@ class ReachVectorEnv(VectorEnv[Floats, Ints, Any]):
         self._home = spec.column("home")
         room = np.array([spec.column("lower"), spec.column("upper")]) - self._home
         self._room = np.minimum(room[0], -0.5), np.maximum(room[1], 0.5)
+        at_home = self.chain.frames(self._home)
+        tip = (self.chain.tip_of(at_home) - at_home[:, 7]) @ at_home[:, 4:7]
+        axis = np.divide(spec.joints[0].axis, np.linalg.norm(spec.joints[0].axis))
+        self._heading = np.stack([np.cross(np.cross(axis, tip), axis), np.cross(axis, tip)], axis=1)
         self.set_free(free)
 
         extent = np.abs([spec.workspace.lower, spec.workspace.upper]).max()
@@ -105,6 +110,7 @@ class ReachVectorEnv(VectorEnv[Floats, Ints, Any]):
         self.setpoint, self.observed = np.zeros(shape), np.zeros(shape)
         self.target = np.zeros((self.num_envs, 3))
         self._distance, self._ticks = np.zeros(self.num_envs), np.zeros(self.num_envs, dtype=int)
+        self._bearing = np.zeros(self.num_envs)
         self._compensator = Compensator(self.arm, self.setpoint, self.observed)
         self._restart(np.arange(self.num_envs), np.zeros(self.num_envs, dtype=bool))
         return self._observation(), {}
@@ -122,6 +128,7 @@ class ReachVectorEnv(VectorEnv[Floats, Ints, Any]):
         frames = self.chain.frames(self.observed[rows])
         self.target[rows] = self._starts.target(frames, rng)
         self._distance[rows] = self._distances(frames, self.target[rows])
+        self._bearing[rows] = self.bearing(frames, self.target[rows])
         self._ticks[rows] = 0
 
     def _distances(self, frames: Floats, targets: Floats) -> Floats:
@@ -131,6 +138,12 @@ class ReachVectorEnv(VectorEnv[Floats, Ints, Any]):
         """`Transition.crowded`. It passes 1 where the body touches the target."""
         room = self.shapes.body_gap(frames, targets) / (ELBOW_ROOM * self.chain.reach)
         return np.maximum(1 - room, 0) ** 2
+
+    def bearing(self, frames: Floats, targets: Floats) -> Floats:
+        """How far the first joint is from facing each target, as it faces the tip at home [rad]."""
+        local = (targets - frames[..., 7])[..., None, :] @ frames[..., 4:7]
+        ahead, aside = np.moveaxis(local[..., 0, :] @ self._heading, -1, 0)
+        return np.maximum(np.abs(np.arctan2(aside, ahead)) - FACING_WITHIN, 0)
 
     def _strain(self) -> Floats:
         offset = self.setpoint - self._home
@@ -168,12 +181,13 @@ class ReachVectorEnv(VectorEnv[Floats, Ints, Any]):
             frames = self.chain.frames(self.observed)
 
         before, self._distance = self._distance, self._distances(frames, self.target)
+        askew, self._bearing = self._bearing, self.bearing(frames, self.target)
         crashed = touches.table | touches.itself | touches.keep_out
         hit = (self._distance < self.tolerance) & ~crashed & ~touches.body
         reach = self.chain.reach
         step = Transition(
             *(before / reach, self._distance / reach),
-            *(self._strain() - strain, self.crowding(frames, self.target)),
+            *(self._strain() - strain, askew - self._bearing, self.crowding(frames, self.target)),
             *(hit, crashed, touches.body, blocked),
         )
         terminated = hit | crashed | touches.body

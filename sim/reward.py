@@ -17,6 +17,7 @@ class Transition(NamedTuple):
     before: Floats  # From tip to target.
     after: Floats
     strained: Floats  # How much further from home the joints went; 1 per joint, home to limit.
+    turned: Floats  # How far the first joint turned the arm to face the target [rad].
     crowded: Floats  # From 0, with the body well clear of the target, to 1 as it touches.
     hit: Flags
     table: Flags  # A link touched the table, another link or a keep-out box.
@@ -33,6 +34,7 @@ class RewardWeights(Struct, frozen=True, forbid_unknown_fields=True):
     closer: float = 40.0  # Per reach gained.
     log_closer: float = 2.0  # Per e-fold gained, so that the last millimetres count too.
     strain: float = -2.5  # Or a long series of targets winds the arm up against its limits.
+    facing: float = 8.0  # Or the arm leans over backwards, and runs into its limits.
     crowding: float = -3.0
     hit: float = 20.0
     table: float = -40.0
@@ -45,6 +47,7 @@ class RewardWeights(Struct, frozen=True, forbid_unknown_fields=True):
             self.closer * (step.before - step.after)
             + self.log_closer * np.log((step.before + NEAR) / (step.after + NEAR))
             + self.strain * step.strained
+            + self.facing * step.turned
             + self.crowding * step.crowded
             + self.hit * step.hit
             + self.table * step.table

@@ -1,0 +1,167 @@
+"""An array namespace that writes ONNX, so that the NumPy code for features is also the graph.
+
+General exporters take seconds and emit several nodes an operation, and the control loop pays for
+every node on every tick. This one covers only the operations that armlet's policies use.
+"""
+
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from functools import partialmethod
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+OPSET = 18
+IR_VERSION = 8
+END = np.iinfo(np.int64).max
+
+
+class Symbol:
+    """A value in the graph. `example` is what it is for two sample rows, giving shape and type."""
+
+    __array_ufunc__ = None  # So that `array * symbol` comes here.
+
+    def __init__(self, graph: "Graph", name: str, example: Any) -> None:
+        self.graph, self.name, self.example = graph, name, example
+
+    def _binary(self, kind: str, compute: Callable[..., Any], other: Any) -> "Symbol":
+        return self.graph.elementwise(kind, compute, self, other)
+
+    __add__ = __radd__ = partialmethod(_binary, "Add", operator.add)
+    __mul__ = __rmul__ = partialmethod(_binary, "Mul", operator.mul)
+    __sub__ = partialmethod(_binary, "Sub", operator.sub)
+    __truediv__ = partialmethod(_binary, "Div", operator.truediv)
+    __matmul__ = partialmethod(_binary, "MatMul", operator.matmul)
+    __gt__ = partialmethod(_binary, "Greater", operator.gt)
+    __eq__ = partialmethod(_binary, "Equal", operator.eq)  # type: ignore[assignment]
+
+    @property
+    def mT(self) -> "Symbol":  # noqa: N802
+        rank = self.example.ndim
+        order = (*range(rank - 2), rank - 1, rank - 2)
+        return self.graph.node("Transpose", [self], self.example.mT, perm=order)
+
+    def __getitem__(self, key: Any) -> "Symbol":
+        graph, items = self.graph, list(key if isinstance(key, tuple) else (key,))
+        if Ellipsis in items:
+            at, named = items.index(Ellipsis), sum(item is not None for item in items) - 1
+            items[at : at + 1] = [slice(None)] * (self.example.ndim - named)
+        result, axis = self, 0
+        for item in items:
+            example = result.example[(*[slice(None)] * axis, item)]
+            if item is None:
+                result = graph.node("Unsqueeze", [result, [axis]], example)
+            elif not isinstance(item, slice):
+                result = graph.node("Gather", [result, item], example, axis=axis)
+                continue
+            elif item != slice(None):
+                bounds = [item.start or 0], [END if item.stop is None else item.stop]
+                result = graph.node("Slice", [result, *bounds, [axis], [item.step or 1]], example)
+            axis += 1
+        return result
+
+
+class Graph:
+    """Pass it as `xp`, compute from `observation`, then call `model`."""
+
+    float32, int64 = np.float32, np.int64
+
+    def __init__(self, samples: Any) -> None:
+        self.observation = Symbol(self, "observation", samples[:2])
+        self._nodes: list[onnx.NodeProto] = []
+        self._constants: list[onnx.TensorProto] = []
+        self._known: dict[object, Symbol] = {}  # What is asked for twice is computed once.
+
+    def asarray(self, values: Any) -> Symbol:
+        if isinstance(values, Symbol):
+            return values
+        array = np.asarray(values)
+        if (key := (array.dtype, array.shape, array.tobytes())) not in self._known:
+            self._known[key] = Symbol(self, f"c{len(self._known)}", array)
+            self._constants.append(numpy_helper.from_array(array, self._known[key].name))
+        return self._known[key]
+
+    def node(self, kind: str, inputs: Sequence[Any], example: Any, **attributes: Any) -> Symbol:
+        names = tuple(self.asarray(value).name for value in inputs)
+        if (key := (kind, names, *attributes.items())) not in self._known:
+            self._known[key] = Symbol(self, f"v{len(self._known)}", example)
+            self._nodes.append(helper.make_node(kind, names, [self._known[key].name], **attributes))
+        return self._known[key]
+
+    def elementwise(
+        self, kind: str, compute: Callable[..., Any], x: Symbol, *others: Any
+    ) -> Symbol:
+        """Plain numbers take the type of `x`, as they do in NumPy."""
+        typed = [y if isinstance(y, Symbol) else np.asarray(y, x.example.dtype) for y in others]
+        inputs = [x, *map(self.asarray, typed)]
+        return self.node(kind, inputs, compute(*(value.example for value in inputs)))
+
+    abs = partialmethod(elementwise, "Abs", np.abs)
+    cos = partialmethod(elementwise, "Cos", np.cos)
+    exp = partialmethod(elementwise, "Exp", np.exp)
+    log = partialmethod(elementwise, "Log", np.log)
+    sin = partialmethod(elementwise, "Sin", np.sin)
+    sqrt = partialmethod(elementwise, "Sqrt", np.sqrt)
+    tanh = partialmethod(elementwise, "Tanh", np.tanh)
+    relu = partialmethod(elementwise, "Relu", lambda x: np.maximum(x, 0))
+    maximum = partialmethod(elementwise, "Max", np.maximum)
+    minimum = partialmethod(elementwise, "Min", np.minimum)
+
+    def _reduce(
+        self, kind: str, compute: Callable[..., Any], x: Symbol, axis: int, keepdims: bool = False
+    ) -> Symbol:
+        example = compute(x.example, axis=axis, keepdims=keepdims)
+        return self.node(kind, [x, [axis]], example, keepdims=int(keepdims))
+
+    sum = partialmethod(_reduce, "ReduceSum", np.sum)
+    max = partialmethod(_reduce, "ReduceMax", np.max)
+
+    def argmax(self, x: Symbol, axis: int) -> Symbol:
+        return self.node("ArgMax", [x], x.example.argmax(axis), axis=axis, keepdims=0)
+
+    def astype(self, x: Symbol, dtype: Any) -> Symbol:
+        to = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        return self.node("Cast", [x], x.example.astype(dtype), to=to)
+
+    def reshape(self, x: Symbol, shape: Sequence[int]) -> Symbol:
+        return self.node("Reshape", [x, shape], x.example.reshape(shape))
+
+    def take(self, x: Symbol, indices: Symbol, axis: int) -> Symbol:
+        return self.node("Gather", [x, indices], x.example.take(indices.example, axis), axis=axis)
+
+    def concat(self, parts: Sequence[Symbol], axis: int) -> Symbol:
+        return self.node("Concat", parts, np.concat([x.example for x in parts], axis), axis=axis)
+
+    def stack(self, parts: Sequence[Symbol], axis: int) -> Symbol:
+        wider = [
+            self.node("Unsqueeze", [x, [axis]], np.expand_dims(x.example, axis)) for x in parts
+        ]
+        return self.concat(wider, axis)
+
+    def inline(self, model: onnx.ModelProto, x: Symbol, example: Any) -> Symbol:
+        """Apply `model`, of this opset and with one input and one output, to `x`."""
+        inner = onnx.compose.add_prefix_graph(model.graph, "inner/")
+        self._nodes += [helper.make_node("Identity", [x.name], [inner.input[0].name]), *inner.node]
+        self._constants += inner.initializer
+        return Symbol(self, inner.output[0].name, example)
+
+    def model(self, outputs: Mapping[str, Symbol]) -> onnx.ModelProto:
+        """The graph from `observation` to `outputs`, each with a batch as its first axis."""
+
+        def describe(name: str, x: Symbol) -> onnx.ValueInfoProto:
+            kind = helper.np_dtype_to_tensor_dtype(x.example.dtype)
+            return helper.make_tensor_value_info(name, kind, ["batch", *x.example.shape[1:]])
+
+        graph = helper.make_graph(
+            self._nodes + [helper.make_node("Identity", [x.name], [n]) for n, x in outputs.items()],
+            "policy",
+            [describe("observation", self.observation)],
+            [describe(name, x) for name, x in outputs.items()],
+            self._constants,
+        )
+        opsets = [helper.make_opsetid("", OPSET)]
+        return helper.make_model(
+            graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="armlet"
+        )

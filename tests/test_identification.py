@@ -1,0 +1,50 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+import armlet
+from armlet import Loop, load_arm, open_port
+from armlet.app.identification import identify, load_motion, motion_of, wiggle
+from armlet.controller.arm_file import arm_text
+
+
+def test_the_figures_are_recovered_over_the_wire(desk7):
+    servo = replace(desk7.servo, delay=0.083, lag=0.045, acceleration=12.0, backlash=0.018)
+    truth = replace(desk7, servo=servo)
+    with open_port("mock", desk7, truth=truth, physics="batched") as (arm, _), Loop(arm) as loop:
+        motion = motion_of(desk7, wiggle(loop))
+        assert arm.clock.now() < 60
+    assert np.abs(motion.goals - desk7.column("home")).max() < 0.16
+    found = identify(desk7, motion)
+    np.testing.assert_allclose(found.figures.delay, 0.083, atol=0.01)
+    np.testing.assert_allclose(found.figures.lag, 0.045, rtol=0.2)
+    assert (found.error < found.unmodelled_error / 10).all()
+
+
+def test_a_recording_updates_the_file_and_keeps_its_comments(cli):
+    Path("slow.toml").write_text(arm_text("desk7").replace("lag = 0.085", "lag = 0.13"))
+    Path("arm.toml").write_text(arm_text("desk7").replace("lag = 0.085", "lag = 0.085  # mine"))
+    with armlet.reaching("desk7", "batched", "slow.toml", record=Path("run.mcap")) as reacher:
+        for offset in np.random.default_rng(0).uniform(-0.15, 0.15, (10, 7)):
+            reacher.loop.move_to(reacher.loop.spec.column("home") + offset)
+    assert cli("identify", "arm.toml", "--recording", "run.mcap")[0] == 0
+    assert "# mine" in Path("arm.toml").read_text()
+    assert np.median(load_arm("arm.toml").servo.lag) == pytest.approx(0.13, rel=0.1)
+
+
+def test_an_arm_that_hardly_moved_is_refused(cli):
+    Path("arm.toml").write_text(arm_text("desk7"))
+    with armlet.reaching("desk7", "batched", record=Path("run.mcap")) as reacher:
+        reacher.loop.wait(10)
+    status, _, error = cli("identify", "arm.toml", "--recording", "run.mcap")
+    assert (status, "too little to fit" in error) == (2, True)
+    assert Path("arm.toml").read_text() == arm_text("desk7")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_one_real_log_predicts_the_other(shared_data, desk7, order):
+    logs = sorted((shared_data / "recordings").glob("xl330*.json"))[::order]
+    found = identify(desk7, *(load_motion(path, desk7) for path in logs))
+    assert found.error <= found.unmodelled_error / 2

@@ -1,0 +1,159 @@
+import os
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+import armlet
+from armlet import InputError, Loop, Reacher, SafetyStop, load_arm, load_policy
+from armlet.app.evaluation import evaluation_targets
+from armlet.app.scoring import score
+from armlet.controller.errors import Cause
+from armlet.controller.spec import KeepOut
+from armlet.sim.plant import Plant
+from armlet.sim.sim_arm import SimArm
+
+TARGET = (0.25, 0.1, 0.2)
+
+
+@pytest.fixture
+def arm(desk7):
+    return SimArm(desk7, Plant(desk7, "batched"))
+
+
+def pan(_):
+    return np.array([2, 1, 1, 1, 1, 1, 1]), 0.04
+
+
+def test_three_lines_reach_a_target_and_record_it(tmp_path):
+    with armlet.reaching("desk7", "mock") as reacher:
+        outcome = reacher.reach(TARGET)
+    assert outcome.reached
+    assert outcome.error < 0.003
+    (path,) = tmp_path.glob("runs/recordings/*.mcap")
+    assert len(armlet.load_recording(path).ticks) == reacher.loop.ticks
+
+
+def test_an_arm_that_has_arrived_stays_still(arm):
+    with Loop(arm) as loop:
+        reacher = Reacher(loop, load_policy("desk7"))
+        assert reacher.reach(TARGET).reached
+        sent = [reacher.step(np.array(TARGET)).sent for _ in range(200)]
+    assert (np.array(sent) == 1).all()
+
+
+@pytest.mark.parametrize("servo", [(0.0, 0.02, 40.0), (0.1, 0.15, 7.0)], ids=["quick", "slow"])
+def test_compensation_settles_on_servos_unlike_the_arm_file(desk7, servo):
+    figures = dict(zip(("delay", "lag", "acceleration"), servo, strict=True))
+    truth = replace(desk7, servo=replace(desk7.servo, backlash=0.02, **figures))
+    result = score(
+        load_policy("desk7"),
+        "",
+        desk7,
+        "batched",
+        evaluation_targets(desk7, 15, 0),
+        0.005,
+        truth=truth,
+    )
+    assert result.summary()["success"] == 1
+
+
+def test_raw_encoders_do_not_settle(desk7):
+    raw = replace(desk7, control=replace(desk7.control, compensate=False))
+    result = score(load_policy("desk7"), "", raw, "batched", evaluation_targets(desk7, 6, 0))
+    assert result.summary()["success"] <= 0.5
+
+
+def test_a_folded_arm_unfolds_first():
+    with armlet.reaching("so101", "batched") as reacher:
+        assert reacher.loop.folded
+        assert reacher.reach((0.25, 0.0, 0.01)).reached
+        assert not reacher.loop.folded
+
+
+def test_a_blocked_reach_says_why(desk7):
+    wall = KeepOut((-0.5, 0.06, 0.0), (0.5, 0.08, 0.6), "the wall")
+    spec = replace(desk7, keep_out=(wall,))
+    with Loop(SimArm(spec, Plant(spec, "batched"))) as loop:
+        outcome = Reacher(loop, load_policy("desk7")).reach((0.2, 0.2, 0.2), timeout=4)
+    assert not outcome.reached
+    assert "blocked" in outcome.reason
+    assert "the wall" in outcome.reason
+
+
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGHUP", "SIGTSTP"])
+def test_signals_end_in_holding(arm, name):
+    number = getattr(signal, name)
+    before = signal.getsignal(number)
+    with Loop(arm) as loop:
+        loop.tick(pan)
+        setpoint = arm.read().setpoint
+        os.kill(os.getpid(), number)
+        with pytest.raises(SafetyStop, match="interrupted"):
+            loop.tick(pan)
+    assert signal.getsignal(number) == before
+    assert arm.read().enabled
+    np.testing.assert_array_equal(arm.read().setpoint, setpoint)
+
+
+def test_nothing_moves_outside_the_block(arm):
+    loop = Loop(arm)
+    with pytest.raises(InputError, match="with"):
+        loop.tick(pan)
+    with pytest.raises(ZeroDivisionError), loop:
+        loop.tick(lambda _: 1 / 0)
+    for again in (lambda: loop.tick(pan), loop.__enter__):
+        with pytest.raises(SafetyStop):
+            again()
+    assert arm.read().enabled
+    assert abs(arm.read().setpoint[0]) < 0.002
+
+
+def test_a_step_that_is_not_finite_is_a_fault_and_is_recorded(arm):
+    ticks = []
+    with pytest.raises(SafetyStop), Loop(arm, listeners=[ticks.append]) as loop:
+        loop.tick(lambda _: (loop.stay + 1, np.nan))
+    assert ticks[-1].fault.cause is Cause.NOT_FINITE
+    assert (ticks[-1].sent == 1).all()
+
+
+def test_an_overrun_is_not_made_up_in_a_burst(arm):
+    with Loop(arm) as loop:
+        loop.tick(pan)
+        arm.clock.sleep_until(0.32)
+        times = [loop.tick(pan).time for _ in range(3)]
+    assert times == pytest.approx([0.32, 0.37, 0.42])
+
+
+def test_an_implausible_pose_is_never_enabled(arm):
+    arm.plant.place(np.array([0, 0, 0, -2.0, 0, 0, 0]))
+    with pytest.raises(InputError, match=r"elbow reads -2\.00"), Loop(arm):
+        pass
+    assert not arm.read().enabled
+
+
+def test_move_to_arrives_or_says_that_it_did_not(arm, desk7):
+    with Loop(arm) as loop:
+        assert loop.move_to(desk7.column("home"))
+        np.testing.assert_allclose(arm.plant.angles, desk7.column("home"), atol=0.03)
+        assert not loop.move_to(np.array([0, 1.7, 0, 1.3, 0, 0.7, 0]))
+        assert arm.plant.tip[2] > 0
+
+
+def test_the_runtime_imports_nothing_heavy():
+    code = (
+        "import sys, armlet\n"
+        "with armlet.reaching('desk7', 'batched') as r: assert r.reach((.25, 0, .2)).reached\n"
+        "print({'torch', 'pybullet', 'gymnasium'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize("name", ["desk7", "iiwa", "panda", "so101"])
+def test_every_pretrained_policy_reaches(name):
+    spec = load_arm(name)
+    result = score(load_policy(name), name, spec, "batched", evaluation_targets(spec, 20, 0))
+    assert result.summary()["success"] >= 0.95
