@@ -27,14 +27,14 @@ CALIBRATIONS, TARGETS = 20, 10
 
 
 def true_errors(spec, rig, policy, targets):
-    """Between the true tip and each target [mm], whether or not the arm settled."""
+    """Per target: how far the true tip is [mm], and whether the encoders call it reached."""
     rig.plant.place(spec.column("home"))
     arm, errors = BusArm(spec, rig), []
     with Loop(arm) as loop:
         reacher = Reacher(loop, policy)
         for target in targets:
-            reacher.reach(target, timeout=10)
-            errors.append(np.linalg.norm(rig.plant.tip - target) * 1000)
+            reached = reacher.reach(target).reached
+            errors.append((np.linalg.norm(rig.plant.tip - target) * 1000, reached))
     arm.release()
     return errors
 
@@ -51,10 +51,12 @@ def measure(kind, name, path):
         save_refinement(write_arm(path, wrong, name), wrong, refine(BusArm(wrong, rig), owner))
         after += true_errors(load_arm(path), rig, policy, targets)
         touches.append(owner.touches)
+    errors, reached = np.array(after).T
     print(
-        f"{name} on {kind}: median {np.median(before):.0f} mm before; after a median of "
-        f"{np.median(touches):.0f} touches, median {np.median(after):.1f} mm, worst "
-        f"{max(after):.1f} mm, {np.sum(np.array(after) < 5)} of {len(after)} within 5 mm"
+        f"{name} on {kind}: median {np.median(before, axis=0)[0]:.0f} mm before. After a median of "
+        f"{np.median(touches):.0f} touches: median {np.median(errors):.1f} mm, "
+        f"{np.sum(errors < 5)} of {len(errors)} within 5 mm; {reached.sum():.0f} reached by the "
+        f"encoders, the worst of them {errors[reached > 0].max():.1f} mm off"
     )
 
 
