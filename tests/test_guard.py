@@ -107,7 +107,7 @@ def test_a_keep_out_box_is_named(desk7):
 
 
 def test_the_arm_is_kept_off_itself(desk7):
-    pose = np.array([0, 0.3, 0, 2.3, 0, 0.9, 0.0])
+    pose = np.array([0, 0, 0, 2.36, 0, 1.0, 0.0])
     while (verdict := check(desk7, pose, only(5, 1)))[2] is None:
         pose[5] += 0.04
     assert "too near link" in verdict[2]
