@@ -15,6 +15,8 @@ TRIALS = 4000
 OBSTACLE_WEIGHT = 0.5
 STRIDE, STRIDES = 0.15, 24  # [rad]; together, about what a joint can travel in an episode.
 DAMPING = 0.04  # Of the reach.
+WIDE_SWING = 1.5 * np.pi  # [rad]
+NEAR_AXIS = 0.27  # Of the reach.
 SHIFTS = (0.4, 0.8, 1.5)  # Of the reach: how far the shell's centre may leave the shoulder.
 WORTH_SHIFTING = 0.9  # If failures fall below this share.
 ENOUGH_FAILURES = 0.01
@@ -39,6 +41,9 @@ def fit_workspace(spec: ArmSpec, safe_poses: Floats) -> tuple[Workspace, float]:
     shoulder = joints[0].copy()
     if abs(chain.axes(frames)[2, 0]) > 0.99 and len(joints) > 1:
         shoulder[2] = joints[1, 2]
+        if spec.joints[0].upper - spec.joints[0].lower > WIDE_SWING:
+            # Near that axis a short move of the tip takes a long swing, which policies learn last.
+            failures += np.linalg.norm((trials - shoulder)[:, :2], axis=1) < NEAR_AXIS * chain.reach
     best = _peel(tips, trials, failures, shoulder, hollow=True)
     # Moved away from the failures, the shell cuts off a slanted corner that no box can.
     away = (failures.mean() - failures) @ trials
