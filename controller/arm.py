@@ -29,7 +29,7 @@ class Arm(Protocol):
     """A position-controlled arm. Any method raises SafetyStop if the device stops answering.
 
     Opening an arm moves nothing. Driving one directly skips the collision guard and the
-    supervisor: use `Controller` for that.
+    supervisor: use `Loop` for that.
     """
 
     spec: ArmSpec

@@ -23,7 +23,7 @@ class Cause(Enum):
     ENCODER_FROZEN = ("encoder frozen", "It reads the same under no load: check its coupling.")
     ENCODER_JUMP = ("encoder jumped", "Check for a slipped magnet or horn, then calibrate again.")
     WRONG_WAY = ("moved the wrong way", "It was pushed, or its sign is wrong: calibrate again.")
-    HEAT = ("too hot", "Let it cool with the arm parked, and lighten the load.")
+    HEAT = ("too hot", "Support the arm, run `armlet park --release` and let it cool.")
     VOLTAGE = ("supply voltage out of range", "Check that the supply suits these servos.")
     LINK_LOST = ("link lost", "Check the cable and the servo power.")
     DEVICE_RESET = ("device reset or lost torque", "The supply may have dipped: check it.")

@@ -89,7 +89,8 @@ class OnnxPolicy:
                 )
             if header.kind != "reach":
                 raise InputError(
-                    f"{self.source} is a '{header.kind}' policy; an arm needs one from `armlet train`."
+                    f"{self.source} is a '{header.kind}' policy; "
+                    "an arm needs one from `armlet train`."
                 )
             return msgspec.json.decode(text, type=ReachMetadata)
         except msgspec.DecodeError as error:

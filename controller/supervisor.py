@@ -72,6 +72,10 @@ class Supervisor:
             raise self.stop(fault)
         self._last = reading
 
+    def led(self, reading: Reading) -> Flags:
+        """Which joints are so far from their setpoint that they must be moving, or pushing."""
+        return np.abs(reading.setpoint - reading.angles) > self._stall_lead
+
     def _raise_if_stopped(self) -> None:
         if self.fault:
             raise SafetyStop(self.fault)
