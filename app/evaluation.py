@@ -4,7 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import msgspec
 import numpy as np
@@ -47,6 +47,7 @@ class Evaluation(msgspec.Struct, frozen=True):
     tolerance: float  # [m]
     sees_contacts: bool  # False on a serial port, where only the encoders judge.
     episodes: list[Episode]
+    fault: str | None = None  # Why the arm was stopped before the last episode.
     format: int = EVALUATION_FORMAT
 
     def summary(self) -> dict[str, Any]:
@@ -54,17 +55,17 @@ class Evaluation(msgspec.Struct, frozen=True):
         count = len(self.episodes)
         endings = Counter(episode.ending for episode in self.episodes)
         ticks = [episode.ticks for episode in self.episodes if episode.ending == "success"]
+        shares = {key: endings[key] / count if count else None for key in get_args(Ending)}
         return {
-            "success": endings["success"] / count,
-            "table": endings["table"] / count if self.sees_contacts else None,
-            "body": endings["body"] / count if self.sees_contacts else None,
-            "timeout": endings["timeout"] / count,
+            **shares,
+            **({} if self.sees_contacts else {"table": None, "body": None}),
             "mean_ticks": round(sum(ticks) / len(ticks), 2) if ticks else None,
             "interval": wilson_interval(len(ticks), count),
             "episodes": count,
             "tolerance": self.tolerance,
             "policy": self.policy,
             "port": self.port,
+            "fault": self.fault,
         }
 
     def save(self, path: Path) -> None:
@@ -83,10 +84,9 @@ def load_evaluation(path: Path) -> Evaluation:
 
 def wilson_interval(hits: int, count: int) -> tuple[float, float]:
     centre = hits + Z95**2 / 2
-    half = Z95 * math.sqrt(hits * (count - hits) / count + Z95**2 / 4)
-    return max((centre - half) / (count + Z95**2), 0.0), min(
-        (centre + half) / (count + Z95**2), 1.0
-    )
+    half = Z95 * math.sqrt(hits * (count - hits) / max(count, 1) + Z95**2 / 4)
+    total = count + Z95**2
+    return max((centre - half) / total, 0.0), min((centre + half) / total, 1.0)
 
 
 def evaluation_targets(

@@ -10,7 +10,8 @@ import numpy as np
 from ..controller.arm import STAY
 from ..controller.arm_file import edit_arm
 from ..controller.arrays import Floats, Ints
-from ..controller.errors import InputError
+from ..controller.collision import Shapes
+from ..controller.errors import ArmletError, InputError
 from ..controller.files import read_text
 from ..controller.kinematics import GRAVITY, Chain
 from ..controller.loop import Loop
@@ -38,11 +39,27 @@ class Identified:
     unmodelled_error: Floats  # Of assuming that position equals the goal.
 
 
+def require_clear_home(spec: ArmSpec) -> None:
+    shapes = Shapes(spec)
+    gaps = shapes.gaps(shapes.chain.frames(spec.column("home")))
+    if (gaps < spec.control.clearance).any():
+        link, other = shapes.between[gaps.argmin()]
+        raise InputError(
+            f"In the home pose, link {link} is too near {other}. Give the joints `home` angles "
+            "that leave room to wiggle."
+        )
+
+
 def wiggle(loop: Loop) -> list[TickMessage]:
     """Go to the home pose, then make short random moves of every joint around it."""
     spec, rng = loop.spec, np.random.default_rng(0)
     home = spec.column("home")
-    loop.move_to(home, speed=spec.control.max_step * spec.control.rate)
+    if not loop.move_to(home, speed=spec.control.max_step * spec.control.rate) and (
+        np.abs(loop.reading.setpoint - home).max() > AMPLITUDE
+    ):
+        raise ArmletError(
+            "The way to the home pose is blocked. Bring the arm nearer: `armlet jog`."
+        )
     loop.wait(0.5)
     ticks: list[TickMessage] = []
 
@@ -109,13 +126,17 @@ def load_motion(path: Path, spec: ArmSpec) -> Motion:
     return Motion(times, goals, -log.mass * GRAVITY * log.length * np.sin(goals), times, angles)
 
 
+def require_same_servos(check: Motion | None, count: int) -> None:
+    if check and check.angles.shape[1] != count:
+        raise InputError("The log to check against must cover the same servos as the one to fit.")
+
+
 def identify(spec: ArmSpec, motion: Motion, check: Motion | None = None) -> Identified:
     """Fit `motion`, and judge the fit on `check` or else on the end of `motion`, left unfitted."""
     base = Figures.of(spec)
     if motion.angles.shape[1] != len(spec.joints):
         base = Figures(*(getattr(base, field.name)[:1] for field in fields(base)))
-    if check and check.angles.shape[1] != motion.angles.shape[1]:
-        raise InputError("The log to check against must cover the same servos as the one to fit.")
+    require_same_servos(check, motion.angles.shape[1])
     motion, check = _opening(motion), check and _opening(check)
     used = np.arange(len(motion.times)) < (1 if check else 1 - HELD_OUT) * len(motion.times)
     if (idle := np.ptp(motion.angles[used], axis=0) < MIN_TRAVEL).any():

@@ -71,4 +71,5 @@ def verdicts(evaluations: list[Evaluation]) -> Iterator[str]:
         if theirs["success"] > ours["success"]:
             yield f"{name} wins on success: {theirs['success']:.1%} against {ours['success']:.1%}."
         if theirs["mean_ticks"] and theirs["mean_ticks"] < (ours["mean_ticks"] or 0):
-            yield f"{name} is faster when it succeeds: {theirs['mean_ticks']} ticks against {ours['mean_ticks']}."
+            ticks = f"{theirs['mean_ticks']} ticks against {ours['mean_ticks']}"
+            yield f"{name} is faster when it succeeds: {ticks}."

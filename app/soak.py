@@ -36,7 +36,8 @@ def hostile_policy(loop: Loop, rng: np.random.Generator) -> Decide:
     size = loop.spec.control.max_step * rng.choice([0.1, 0.5, 1.0, 1.0, 10.0])
     heading = rng.integers(-1, 2, joints)
     kind = rng.choice([shapes.table_gaps, shapes.self_gaps, shapes.keep_out_gaps])  # type: ignore[arg-type]
-    gap = rng.choice(range(len(shapes.between))[kind] or range(len(shapes.between)))
+    gaps = range(len(shapes.between))
+    gap = rng.choice(gaps[kind] or gaps or [0])
     probes = PROBE * np.eye(joints + 1, joints, -1)
     beat, recklessness = rng.integers(1, 12), rng.choice([0.0, 0.3])
 
@@ -51,7 +52,7 @@ def hostile_policy(loop: Loop, rng: np.random.Generator) -> Decide:
         lambda angles: descend(angles) * (1 if loop.ticks // beat % 3 else -1),
         descend,
         descend,
-    ][rng.integers(5)]
+    ][rng.integers(5 if gaps else 2)]
     return lambda angles: (STAY + move(angles), size)  # type: ignore[no-untyped-call]
 
 

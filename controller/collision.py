@@ -66,20 +66,22 @@ class Shapes:
         self._body, self._body_radii = spheres[:, body], cover[body].astype(dtype)
 
         names = [*spec.names, "base"]
-        self.table_gaps = slice(0, int(low.sum()))
-        self.self_gaps = slice(self.table_gaps.stop, self.table_gaps.stop + len(self._span))
-        self.keep_out_gaps = slice(self.self_gaps.stop, None)
+        self.self_gaps = slice(0, len(self._span))
+        self.table_gaps = slice(len(self._span), len(self._span) + int(low.sum()))
+        self.keep_out_gaps = slice(self.table_gaps.stop, None)
         # What each gap lies between, in the order of `gaps`.
-        self.between = [(names[link], "the table") for link in links[low]]
-        self.between += [(names[b], f"link {names[a]}") for a, b in pairs if (a, b) not in joined]
+        self.between = [(names[b], f"link {names[a]}") for a, b in pairs if (a, b) not in joined]
+        self.between += [(names[link], "the table") for link in links[low]]
         self.between += [(names[link], box.name) for box in spec.keep_out for link in links[moving]]
 
     def gaps(self, frames: Floats) -> Floats:
         """Every gap [m] for `frames` from `Chain.frames`, shape [..., G]; negative on contact."""
-        parts = [
-            frames[..., 2, :] @ self._low - self._low_radii,
-            _length(self.chain.locate(frames, self._apart)) - self._span,
-        ]
+        inner = _length(self.chain.locate(frames, self._apart)) - self._span
+        return np.concatenate([inner, self.outer_gaps(frames)], axis=-1)
+
+    def outer_gaps(self, frames: Floats) -> Floats:
+        """The last of `gaps`: those to the table and to keep-out boxes."""
+        parts = [frames[..., 2, :] @ self._low - self._low_radii]
         if self.spec.keep_out:
             centres = self.chain.locate(frames, self._moving)
             for box in self.spec.keep_out:

@@ -2,8 +2,8 @@
 
 Joints arrive at different times, so the arm may be anywhere in a box of poses: from where it is,
 through the setpoints still in flight, to the next one. A gap's worst case over that box is its
-width now, less the harm that each joint can do alone. A move passes if every worst case keeps
-the clearance. Where one already does not, only joints that do it no harm may move, so an arm
+width now, less the harm that each joint can do alone. A move is shortened until every worst
+case keeps the clearance; if that leaves too little, the most harmful joints are dropped. Where one already does not, only joints that do it no harm may move, so an arm
 that starts too near something can leave and cannot come nearer.
 """
 
@@ -13,11 +13,13 @@ import numpy as np
 
 from .arm import STAY
 from .arrays import Floats, Ints
+from .coasting import greatest_give
 from .collision import Shapes
 from .limits import JointLimits
+from .servo import Figures
 
 FREE, AT_LIMIT = -1, -2  # Reasons; any other is an index into `Shapes.between`.
-SHORTER = 0.25  # When no joint can take a whole step, the guard tries this share of it.
+SHORTEST = 0.3  # A step is shortened to this share of itself before any joint is dropped.
 
 
 class Verdict(NamedTuple):
@@ -29,7 +31,15 @@ class Verdict(NamedTuple):
 class Guard:
     def __init__(self, shapes: Shapes) -> None:
         self.shapes, control = shapes, shapes.spec.control
-        self.limits = JointLimits(shapes.spec, control.limit_margin)
+        # A joint parked at its limit sags further when the others stretch out.
+        chain, spec = shapes.chain, shapes.spec
+        poses = np.random.default_rng(0).uniform(-np.pi, np.pi, (256, chain.count))
+        heaviest = np.abs(chain.gravity_torque(chain.frames(poses))).max(axis=0)
+        give = greatest_give(Figures.of(spec), heaviest)
+        room = (spec.column("upper") - spec.column("lower")) / 4
+        margin = np.maximum(np.minimum(give, room), control.limit_margin)
+        self.limits = JointLimits(spec, margin)
+        self._slack = margin - control.limit_margin / 2
         self.clearance = control.clearance
         self._rounding = 10 * float(np.finfo(shapes.dtype).eps) * max(shapes.chain.reach, 1)
         self._one_joint = np.eye(shapes.chain.count)
@@ -44,42 +54,38 @@ class Guard:
         """
         size = np.where(size > 0, np.minimum(size, self.limits.max_step), 0.0)
         asked = (action - STAY) * (size[:, None] > 0)
-        move, reason = self._limit(setpoint, angles, sweep, asked, size)
-        stuck = np.flatnonzero((reason >= 0) & ~move.any(axis=1))
-        if len(stuck):
-            size[stuck] *= SHORTER
-            move[stuck], _ = self._limit(
-                setpoint[stuck], angles[stuck], sweep[:, stuck], asked[stuck], size[stuck]
-            )
-        return Verdict(move + STAY, size, reason)
-
-    def _limit(
-        self, setpoint: Floats, angles: Floats, sweep: Floats, asked: Ints, size: Floats
-    ) -> tuple[Ints, Ints]:
         move = self.limits.allowed(setpoint, angles, asked, size[:, None])
         # A sagging or coasting joint is further along than its setpoint says.
         front = np.where(move > 0, sweep[1], sweep[0])
-        slack = self.shapes.spec.control.limit_margin / 2
-        move = self.limits.allowed(front - move * slack, front, move, size[:, None])
+        move = self.limits.allowed(front - move * self._slack, front, move, size[:, None])
         reason = np.where((move != asked).any(axis=1), AT_LIMIT, FREE)
-        if not move.any():
-            return move, reason
+        if move.any():
+            size = size * self._keep_clear(sweep, move, size, reason)
+        return Verdict(move + STAY, size, reason)
 
-        worst, harm = self._gaps(sweep, move * size[:, None])
-        arms = np.arange(len(move))
+    def _keep_clear(self, sweep: Floats, move: Ints, size: Floats, reason: Ints) -> Floats:
+        """Drop joints from `move` and fill in `reason`; return the share of the step to take."""
+        width, swept, harm = self._gaps(sweep, move * size[:, None])
+        room, arms = width - swept - self.clearance, np.arange(len(move))
         while True:
             total = (harm * np.abs(move[..., None])).sum(axis=1)
-            shortfall = np.where(total > 0, self.clearance - worst + total, 0.0)
-            gap = shortfall.argmax(axis=1)
-            unsafe = np.flatnonzero(shortfall[arms, gap] > 0)
+            shares = np.divide(room, total, out=np.ones_like(room), where=total > 0)
+            gap = shares.argmin(axis=1)
+            share = np.minimum(shares[arms, gap], 1.0)
+            reason[share < 1] = gap[share < 1]
+            unsafe = np.flatnonzero(share < SHORTEST)
             if not len(unsafe):
-                return move, reason
+                return share
+            tightest = unsafe, gap[unsafe]
             culprit = (harm[unsafe, :, gap[unsafe]] * np.abs(move[unsafe])).argmax(axis=1)
             move[unsafe, culprit] = 0
-            reason[unsafe] = gap[unsafe]
+            # If only motion in flight is in the way, waiting for it keeps the move's direction.
+            spare = width[tightest] - self.clearance - SHORTEST * total[tightest]
+            move[unsafe[(spare > 0) & (swept[tightest] > self.clearance)]] = 0
 
-    def _gaps(self, sweep: Floats, change: Floats) -> tuple[Floats, Floats]:
-        """Each gap's worst case with no move (arms, G), and each joint's harm (arms, N, G)."""
+    def _gaps(self, sweep: Floats, change: Floats) -> tuple[Floats, Floats, Floats]:
+        """Each gap's width and what the sweep may take from it, both (arms, G), and the further
+        harm of each joint's `change` (arms, N, G)."""
         middle, half = (sweep[0] + sweep[1]) / 2, (sweep[1] - sweep[0]) / 2
         # The sweep's edge on the side of the move is at or past the setpoint, so this errs wide.
         ahead = np.where(change > 0, half, -half) + change
@@ -93,7 +99,7 @@ class Guard:
         narrowing = (gaps[:, :1] - gaps[:, 1:]).reshape(*offsets.shape, -1)
         swept = narrowing[:, 1:].max(axis=1, initial=0.0)
         harm = narrowing[:, 0] - swept
-        return gaps[:, 0] - swept.sum(axis=1), harm * (harm > self._rounding)
+        return gaps[:, 0], swept.sum(axis=1), harm * (harm > self._rounding)
 
     def explain(self, reason: int) -> str | None:
         """A verdict's reason in words, or None if the move passed unchanged."""

@@ -22,7 +22,7 @@ def check_command(action: Ints, size: float, joints: int) -> None:
 class JointLimits:
     """The range [rad] that setpoints keep to, `margin` inside each joint's limits."""
 
-    def __init__(self, spec: ArmSpec, margin: float = 0.0) -> None:
+    def __init__(self, spec: ArmSpec, margin: Floats | float = 0.0) -> None:
         self.lower = spec.column("lower") + margin
         self.upper = spec.column("upper") - margin
         self.max_step = spec.control.max_step

@@ -18,14 +18,16 @@ from .errors import Cause, Fault, InputError, SafetyStop
 from .guard import Guard
 from .limits import check_command
 from .signals import stop_on_signals
-from .supervisor import State, Supervisor
+from .supervisor import DRAG_TIME, STALL_MOTION, STALL_TIME, State, Supervisor
 from .tick import Listener, Tick
 
 # Given the observed angles [rad], returns an action per joint and a step [rad].
 Decide = Callable[[Floats], tuple[Ints, float]]
 
-# After these a joint may be pushing on something. Others leave the setpoint where it is.
+# After these a joint is pushing on something, and is relaxed at once.
 PUSHING = (Cause.STALL, Cause.OVERLOAD, Cause.ENCODER_FROZEN)
+# After these the angles cannot be trusted or had, so the setpoint never follows them.
+BLIND = (Cause.ENCODER_JUMP, Cause.ENCODER_STALE, Cause.WRONG_WAY, Cause.LINK_LOST)
 FAR_OUTSIDE = 0.5  # An angle this far past a limit means a wrong calibration [rad].
 STILL_TIME = 0.5  # [s]
 
@@ -35,6 +37,8 @@ class Loop:
 
     Setting `stop`, from any thread, ends the run at the next tick; so do Ctrl-C, Ctrl-Z, SIGTERM
     and SIGHUP. That and every fault raise SafetyStop, and the loop cannot be used again.
+
+    Ticks must follow one another without delay, except at the start and after `pause`.
     """
 
     def __init__(
@@ -47,12 +51,12 @@ class Loop:
         self.guard, self.supervisor = Guard(self.shapes), Supervisor(self.spec)
         self.stay = np.full(len(self.spec.joints), STAY)
         self.ticks = 0
-        self._held, self._folded = False, True
+        self._held, self._paused, self._folded = False, False, True
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
-            cleanup.enter_context(stop_on_signals(self.stop))
+            cleanup.enter_context(stop_on_signals(self.stop, then=self._interrupt_pause))
             self.reading: Reading = self.arm.read()
             self.supervisor.check(self.reading, self.arm.clock.now())
             self._require_plausible_pose()
@@ -61,14 +65,26 @@ class Loop:
             cleanup.callback(self._hold)
             self.arm.enable()
             self._begin()
+            self.arm.hold()
             self._cleanup = cleanup.pop_all()
+        self._paused = True
         return self
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self.supervisor.stop(Fault(Cause.INTERRUPTED, detail="the loop has ended"))
-        self._cleanup.close()
+        self._paused = False
+        stop = self.supervisor.stop(Fault(Cause.INTERRUPTED, detail="the loop has ended"))
+        with self._cleanup:
+            self._hold()
+            if stop.fault.cause not in PUSHING + BLIND:
+                with suppress(SafetyStop):
+                    self._relax_if_stalled()
+
+    def _interrupt_pause(self) -> None:
+        # No tick may ever come to notice the signal. The arm is holding and the wire is quiet.
+        if self._paused:
+            raise self.supervisor.stop(Fault(Cause.INTERRUPTED))
 
     def _require_plausible_pose(self) -> None:
         for joint, angle in zip(self.spec.joints, self.reading.angles, strict=True):
@@ -99,12 +115,36 @@ class Loop:
             with suppress(SafetyStop):
                 self.arm.hold(relax=fault is not None and fault.cause in PUSHING)
 
-    def resume(self) -> None:
-        """Say that a pause between ticks was meant, and is no missed deadline.
+    def _relax_if_stalled(self) -> None:
+        """A stall takes time to show, and the dip in voltage that it causes may come first."""
+        arm, before = self.arm, self.arm.read()
+        for _ in range(math.ceil(DRAG_TIME / STALL_TIME)):
+            if not (led := self.supervisor.led(before)).any():
+                return
+            arm.clock.sleep_until(arm.clock.now() + STALL_TIME)
+            after = arm.read()
+            if any(fault.cause in BLIND for fault in after.faults):
+                return
+            if (led & (np.abs(after.angles - before.angles) <= STALL_MOTION)).any():
+                arm.hold(relax=True)
+                return
+            before = after
 
-        A board whose watchdog fired meanwhile still stops the run: nothing re-arms by itself.
+    def pause(self) -> None:
+        """Let the arm catch up, then hold it unsupervised for however long the next tick takes.
+
+        `wait`, `move_to` and `Reacher.reach` end with this. A signal in a pause raises at once.
         """
-        self._deadline = max(self._deadline, self.arm.clock.now())
+        for _ in range(math.ceil((DRAG_TIME + STALL_TIME) / self.spec.period)):
+            if not (self.stop.is_set() or self.supervisor.led(self.reading).any()):
+                break
+            self.tick(self._stay)
+        self._paused = False
+        self.arm.hold()  # Or the device's watchdog would take the silence for a dead host.
+        self._paused = True
+
+    def _stay(self, _: Floats) -> tuple[Ints, float]:
+        return self.stay, 0.0
 
     def tick(self, decide: Decide, target: Floats | None = None) -> Tick:
         """Wait for the next tick and run it. `target` [m] only goes into the record."""
@@ -113,6 +153,8 @@ class Loop:
         if self.supervisor.state is State.IDLE:
             raise InputError("A Loop runs only inside its `with` block.")
         clock, period = self.arm.clock, self.spec.period
+        if self._paused:
+            self._paused, self._deadline = False, max(self._deadline, clock.now())
         clock.sleep_until(self._deadline)
         lateness = clock.now() - self._deadline
         # After an overrun, start afresh: catching up would send steps in a burst.
@@ -123,6 +165,7 @@ class Loop:
             stop = self.supervisor.stop(error.fault)
             self._hold()
             self._emit(lateness, target, (self.stay, 0.0, self.stay, 0.0, None), stop.fault)
+            self._paused = True
             raise stop from None
         return self._emit(lateness, target, command, None)
 
@@ -136,9 +179,10 @@ class Loop:
         setpoint, angles = reading.setpoint, reading.angles
         frames = self.chain.frames(angles)
         self.tip = self.chain.tip_of(frames)
-        sweep = self._sweep.update(setpoint, angles, self.chain.gravity_torque(frames))
         compensate = self.spec.control.compensate
         self.observed = self._compensator.update(setpoint, angles) if compensate else angles
+        resting = self.observed if compensate else setpoint
+        sweep = self._sweep.update(setpoint, angles, resting, self.chain.gravity_torque(frames))
 
         asked, asked_size = decide(self.observed)
         if not math.isfinite(asked_size):
@@ -169,7 +213,8 @@ class Loop:
     def wait(self, seconds: float) -> None:
         """Hold still, under supervision."""
         for _ in range(round(seconds / self.spec.period)):
-            self.tick(lambda _: (self.stay, 0.0))
+            self.tick(self._stay)
+        self.pause()
 
     def towards(self, angles: Floats, stride: float) -> tuple[Ints, float]:
         """The command that takes each setpoint towards `angles` [rad], by `stride` at most."""
@@ -204,4 +249,5 @@ class Loop:
             before = np.abs(angles - self.reading.setpoint).sum()
             self.tick(lambda _: self.towards(angles, stride))
             still = 0 if np.abs(angles - self.reading.setpoint).sum() < before - 1e-6 else still + 1
+        self.pause()
         return bool(np.abs(angles - self.reading.setpoint).max() <= control.min_step)

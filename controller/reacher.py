@@ -40,6 +40,16 @@ def check_tolerance(spec: ArmSpec, tolerance: float | None) -> float:
     return spec.control.tolerance if tolerance is None else tolerance
 
 
+def checked_point(spec: ArmSpec, target: Sequence[float] | Floats) -> Floats:
+    """A copy of `target` [m], shape (3,), or InputError if the arm cannot go there."""
+    try:
+        point = np.array(target, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError("A target is three numbers: x, y and z in metres.") from error
+    check_targets(spec, point[None])
+    return point
+
+
 class Reacher:
     """Steers a loop's arm to targets with `policy`."""
 
@@ -85,13 +95,12 @@ class Reacher:
 
         A target that the arm cannot go to raises InputError before anything moves.
         """
-        point = np.array(target, dtype=float)
-        check_targets(self.loop.spec, point[None])
-        self.loop.resume()
-        return self.reach_checked(point, timeout)
+        outcome = self.reach_checked(checked_point(self.loop.spec, target), timeout)
+        self.loop.pause()
+        return outcome
 
     def reach_checked(self, target: Floats, timeout: float = TIMEOUT) -> Outcome:
-        """`reach`, for a target that `check_targets` has passed."""
+        """`reach`, for a target that `check_targets` has passed, and with no pause after it."""
         if not 0 < timeout < math.inf:
             raise InputError(f"The time-out is a number of seconds above 0, not {timeout:g}.")
         period, (x, y, z) = self.loop.spec.period, target.tolist()

@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections import deque
+from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
 from typing import Self
@@ -77,10 +78,12 @@ class Recorder:
         arm = msgspec.json.encode(spec).decode()
         self._facts = {"format": str(RECORDING_FORMAT), "arm": arm, **facts}
         self._waiting: deque[Tick] = deque(maxlen=BACKLOG)
+        self._ticked = False
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._write, name="recorder", daemon=True)
 
     def __call__(self, tick: Tick) -> None:
+        self._ticked = True
         self._waiting.append(tick)
 
     def __enter__(self) -> Self:
@@ -92,6 +95,10 @@ class Recorder:
     ) -> None:
         self._closing.set()
         self._thread.join(CLOSE_TIMEOUT)
+        # A run that was refused must not take up the name that the next try will want.
+        if isinstance(error, InputError) and not self._ticked:
+            with suppress(OSError):
+                self.path.unlink()
 
     def _write(self) -> None:
         try:

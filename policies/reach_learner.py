@@ -1,12 +1,14 @@
 """SAC set up for the reach task."""
 
 import hashlib
+import math
 from collections.abc import Callable
 from typing import Annotated, Any, Literal
 
 import msgspec
 import numpy as np
 from msgspec import Meta, field
+from msgspec.structs import replace
 
 from ..controller.arm import STAY
 from ..controller.arm_file import DEFAULT_ARM
@@ -39,7 +41,7 @@ class ReachSacSettings(SacSettings, frozen=True):
     gamma: Share = 0.96
     lookahead: Annotated[int, Meta(ge=1, le=20)] = 2
     rate: Annotated[float, Meta(gt=0, le=1)] = 4e-3
-    alpha: Annotated[float, Meta(gt=0, le=1e3)] = 0.1
+    alpha: Annotated[float, Meta(gt=0, le=1e3)] = 0.5
 
 
 class ReachSettings(RunSettings, frozen=True, kw_only=True):
@@ -72,6 +74,13 @@ class _Inputs(ReachFeatures):
         return self._then(features, xp) if self._then else features
 
 
+def _paced_for(spec: ArmSpec, first_joint: int) -> ArmSpec:
+    """`spec` with steps as much larger as the free part of the arm is shorter than the whole."""
+    lengths = [math.hypot(*part.xyz) for part in (*spec.joints[1:], spec.tool)]
+    gain = spec.control.step_gain * (sum(lengths) / (sum(lengths[first_joint:]) or sum(lengths)))
+    return replace(spec, control=replace(spec.control, step_gain=gain))
+
+
 class ReachLearner(Trainer):
     """`reward` replaces the settings' weights."""
 
@@ -80,6 +89,7 @@ class ReachLearner(Trainer):
     def __init__(
         self, spec: ArmSpec, settings: ReachSettings, seed: int, reward: Reward | None = None
     ) -> None:
+        spec = _paced_for(spec, settings.first_joint)
         self.spec, self.task, count = spec, settings, len(spec.joints)
         self.inputs = _Inputs(spec, settings.features == "raw")
         wrist = int(np.flatnonzero(self.inputs.moves_tip).max(initial=0))
@@ -91,7 +101,7 @@ class ReachLearner(Trainer):
         first = wrist if settings.unfreeze else settings.first_joint
         self.curriculum = Unfreezing(first, settings.first_joint)
         shaping = {"closer": 0.0, "log_closer": 0.0} if settings.sparse else {}
-        self._reward = reward or msgspec.structs.replace(settings.reward, **shaping)
+        self._reward = reward or replace(settings.reward, **shaping)
         env = self.make_task(settings.arms or ARMS[settings.sim], first, self._watch_reward)
         relabel = settings.sparse if settings.relabel is None else settings.relabel
         self.hindsight = Hindsight(env, seed) if relabel else None

@@ -46,7 +46,7 @@ class Hindsight:
         body = crowded > 1
         hit = (after < env.tolerance) & ~old["table"] & ~body
         distances = {"before": before / env.chain.reach, "after": after / env.chain.reach}
-        turned = np.subtract(*env.bearing(frames[:2], target))
+        turned = env.bearing(old["start"], target) - env.bearing(old["end"], target)
         changed = {"hit": hit, "body": body, "crowded": crowded, "turned": turned}
         redone: dict[str, AnyArray] = old | distances | changed
         reward = env.reward(Transition(*(redone[name] for name in Transition._fields)))

@@ -29,6 +29,7 @@ Info = dict[str, Any]
 
 TIME_LIMIT = 5.0  # [s]
 CHAINED_SHARE = 0.5  # Of episodes that start where the last one left the arm.
+APPROACH_SLOPE = 0.6  # Room wanted around the arm, per metre left to go.
 FACING_WITHIN = 0.8  # Any bearing up to this counts as facing the target [rad].
 ELBOW_ROOM = 0.06  # In reaches. The body is charged for coming nearer the target than this.
 
@@ -83,8 +84,7 @@ class ReachVectorEnv(VectorEnv[Floats, Ints, Any]):
         room = np.array([spec.column("lower"), spec.column("upper")]) - self._home
         self._room = np.minimum(room[0], -0.5), np.maximum(room[1], 0.5)
         at_home = self.chain.frames(self._home)
-        tip = (self.chain.tip_of(at_home) - at_home[:, 7]) @ at_home[:, 4:7]
-        axis = np.divide(spec.joints[0].axis, np.linalg.norm(spec.joints[0].axis))
+        tip, axis = self.chain.tip_of(at_home) - spec.joints[0].xyz, self.chain.axes(at_home)[:, 0]
         self._heading = np.stack([np.cross(np.cross(axis, tip), axis), np.cross(axis, tip)], axis=1)
         self.set_free(free)
 
@@ -128,22 +128,27 @@ class ReachVectorEnv(VectorEnv[Floats, Ints, Any]):
         frames = self.chain.frames(self.observed[rows])
         self.target[rows] = self._starts.target(frames, rng)
         self._distance[rows] = self._distances(frames, self.target[rows])
-        self._bearing[rows] = self.bearing(frames, self.target[rows])
+        self._bearing[rows] = self.bearing(self.observed[rows], self.target[rows])
         self._ticks[rows] = 0
 
     def _distances(self, frames: Floats, targets: Floats) -> Floats:
         return np.linalg.norm(self.chain.tip_of(frames) - targets, axis=1)
 
     def crowding(self, frames: Floats, targets: Floats) -> Floats:
-        """`Transition.crowded`. It passes 1 where the body touches the target."""
-        room = self.shapes.body_gap(frames, targets) / (ELBOW_ROOM * self.chain.reach)
-        return np.maximum(1 - room, 0) ** 2
+        """`Transition.crowded`. Only the body touching the target takes it above 1."""
+        room = ELBOW_ROOM * self.chain.reach
+        body = 1 - self.shapes.body_gap(frames, targets) / room
+        # Real servos make the guard slow an arm that skims things, so come in at an angle.
+        headroom = np.minimum(APPROACH_SLOPE * self._distances(frames, targets), 1.5 * room) + 1e-6
+        outside = self.shapes.outer_gaps(frames).min(axis=-1, initial=np.inf) - self.guard.clearance
+        return np.maximum(body, (1 - outside / headroom).clip(0, 1)) ** 2
 
-    def bearing(self, frames: Floats, targets: Floats) -> Floats:
+    def bearing(self, angles: Floats, targets: Floats) -> Floats:
         """How far the first joint is from facing each target, as it faces the tip at home [rad]."""
-        local = (targets - frames[..., 7])[..., None, :] @ frames[..., 4:7]
-        ahead, aside = np.moveaxis(local[..., 0, :] @ self._heading, -1, 0)
-        return np.maximum(np.abs(np.arctan2(aside, ahead)) - FACING_WITHIN, 0)
+        ahead, aside = ((targets - self.arm.joints[0].xyz) @ self._heading).T
+        # Not wrapped: the short way round may lead through the joint's limit.
+        askew = np.arctan2(aside, ahead) - (angles[..., 0] - self._home[0])
+        return np.maximum(np.abs(askew) - FACING_WITHIN, 0)
 
     def _strain(self) -> Floats:
         offset = self.setpoint - self._home
@@ -181,7 +186,7 @@ class ReachVectorEnv(VectorEnv[Floats, Ints, Any]):
             frames = self.chain.frames(self.observed)
 
         before, self._distance = self._distance, self._distances(frames, self.target)
-        askew, self._bearing = self._bearing, self.bearing(frames, self.target)
+        askew, self._bearing = self._bearing, self.bearing(self.observed, self.target)
         crashed = touches.table | touches.itself | touches.keep_out
         hit = (self._distance < self.tolerance) & ~crashed & ~touches.body
         reach = self.chain.reach

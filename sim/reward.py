@@ -18,7 +18,9 @@ class Transition(NamedTuple):
     after: Floats
     strained: Floats  # How much further from home the joints went; 1 per joint, home to limit.
     turned: Floats  # How far the first joint turned the arm to face the target [rad].
-    crowded: Floats  # From 0, with the body well clear of the target, to 1 as it touches.
+    crowded: (
+        Floats  # From 0 with room to spare, to 1 as the arm grazes the target or anything else.
+    )
     hit: Flags
     table: Flags  # A link touched the table, another link or a keep-out box.
     body: Flags  # The body touched the target.

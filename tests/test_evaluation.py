@@ -1,4 +1,6 @@
 import json
+import signal
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from armlet import load_policy
+from armlet.app import ports, scoring
 from armlet.app.evaluation import evaluation_targets, load_evaluation, wilson_interval
 from armlet.app.scoring import score, verdicts
 from armlet.policies.baselines import BASELINES
@@ -27,11 +30,36 @@ def test_the_table_shows_every_simulator_and_baseline(cli):
 
 
 @pytest.mark.parametrize(
-    "flag", ["--episodes=0", "--tolerance=5", "--tolerance=nan", "--timeout=0"]
+    "flags",
+    [
+        *("--episodes=0", "--tolerance=5", "--tolerance=nan", "--timeout=0", "--out=file/e.json"),
+        *("--animation=a.png", "--animation=file/a.gif", "--animation=a.gif --out=a.gif"),
+    ],
 )
-def test_bad_numbers_move_nothing(cli, flag):
-    assert cli("eval", "desk7", "--port", "batched", flag)[0] == 2
+def test_bad_options_move_nothing(cli, flags):
+    Path("file").touch()
+    assert cli("eval", "desk7", "--port", "batched", *flags.split())[0] == 2
     assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize(("at", "finished"), [(0.5, False), (7, True)])
+def test_a_fault_keeps_the_finished_episodes(cli, monkeypatch, at, finished):
+    faulty = partial(ports.open_port, faults=[f"unplug:at={at}"], physics="batched")
+    monkeypatch.setattr(ports, "open_port", faulty)
+    status, output, error = cli("eval", "desk7", "--port", "mock", "--json", "--out", "e.json")
+    result = json.loads(output)
+    assert (status, result["success"]) == (3, 1 if finished else None)
+    assert "link lost" in result["fault"]
+    assert "link lost" in error
+    assert Path("e.json").exists() == finished
+    if finished:
+        assert len(load_evaluation(Path("e.json")).episodes) == result["episodes"] < 100
+
+
+def test_an_interrupted_comparison_keeps_the_score(cli, monkeypatch):
+    monkeypatch.setattr(scoring, "score", lambda *_: signal.raise_signal(signal.SIGINT))
+    status, output, _ = cli("eval", "desk7", "--port", "batched", "--episodes", 1)
+    assert (status, "100.0%" in output) == (3, True)
 
 
 def test_the_true_tip_is_judged_not_the_encoders(desk7):

@@ -77,13 +77,14 @@ def test_the_setpoint_leads_by_no_more_than_its_cap(desk7, way, lead, moves):
 
 
 def test_only_the_joint_that_would_hit_the_table_is_dropped(desk7):
-    move, size, reason = check(desk7, above_table(desk7, 0.012), [1, 1, 0, -1, 0, 0, 0])
+    move, size, reason = check(desk7, above_table(desk7, 0.006), [1, 1, 0, -1, 0, 0, 0])
     assert (move, size) == ([1, 0, 0, -1, 0, 0, 0], 0.04)
     assert reason == "link wrist_roll would come too near the table"
 
 
 def test_a_shorter_step_is_tried_before_none(desk7):
-    assert check(desk7, above_table(desk7, 0.012), only(1, 1))[:2] == (only(1, 1), 0.01)
+    move, size, _ = check(desk7, above_table(desk7, 0.012), only(1, 1))
+    assert (move, size) == (only(1, 1), pytest.approx(0.007 / 0.38, rel=0.1))
     assert check(desk7, above_table(desk7, 0.006), only(1, 1))[0] == [0] * 7
 
 
@@ -91,7 +92,8 @@ def test_motion_still_in_flight_counts(desk7):
     setpoint = above_table(desk7, 0.03)
     assert check(desk7, setpoint, only(1, 1))[2] is None
     # The elbow has yet to lift, so the shoulder may get there first.
-    assert "table" in check(desk7, setpoint, only(1, 1), angles=setpoint + only(3, 0.08))[2]
+    move, _, reason = check(desk7, setpoint, [1, 1, 0, 0, 0, 0, 0], angles=setpoint + only(3, 0.12))
+    assert (move, "table" in reason) == ([0] * 7, True)
 
 
 def test_an_arm_on_the_table_may_only_leave_it(desk7):

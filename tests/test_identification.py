@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -48,3 +49,27 @@ def test_one_real_log_predicts_the_other(shared_data, desk7, order):
     logs = sorted((shared_data / "recordings").glob("xl330*.json"))[::order]
     found = identify(desk7, *(load_motion(path, desk7) for path in logs))
     assert found.error <= found.unmodelled_error / 2
+
+
+BOX = "[[keep_out]]\nlower = [{0}, -0.3, {1}]\nupper = [0.4, 0.3, {2}]\n"
+
+
+def test_what_would_fail_afterwards_is_refused_before_moving(cli):
+    Path("arm.toml").write_text(arm_text("desk7"))
+    Path("boxed.toml").write_text(arm_text("desk7") + BOX.format(0.15, 0.2, 0.4))
+    entries = [{"timestamp": time, "position": 0, "goal_position": 0} for time in range(100)]
+    Path("one.json").write_text(json.dumps({"mass": 0, "length": 0, "entries": entries}))
+    for arguments, words in (
+        (["desk7"], "armlet new"),
+        (["boxed.toml"], "too near keep-out box"),
+        (["arm.toml", "--check", "one.json"], "same servos"),
+    ):
+        status, _, error = cli("identify", *arguments, "--port", "batched")
+        assert (status, words in error) == (2, True), error
+    assert not Path("runs").exists()
+
+
+def test_a_blocked_way_home_ends_the_run(cli):
+    Path("arm.toml").write_text(arm_text("desk7") + BOX.format(0.12, 0.12, 0.13))
+    status, _, error = cli("identify", "arm.toml", "--port", "batched")
+    assert (status, "blocked" in error) == (3, True), error

@@ -2,6 +2,7 @@ import os
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -11,12 +12,14 @@ import armlet
 from armlet import InputError, Loop, Reacher, SafetyStop, load_arm, load_policy
 from armlet.app.evaluation import evaluation_targets
 from armlet.app.scoring import score
+from armlet.app.soak import soak
 from armlet.controller.errors import Cause
 from armlet.controller.spec import KeepOut
 from armlet.sim.plant import Plant
 from armlet.sim.sim_arm import SimArm
 
 TARGET = (0.25, 0.1, 0.2)
+DRIVERS = ("pico", "feetech", "dynamixel")
 
 
 @pytest.fixture
@@ -97,6 +100,82 @@ def test_signals_end_in_holding(arm, name):
     assert signal.getsignal(number) == before
     assert arm.read().enabled
     np.testing.assert_array_equal(arm.read().setpoint, setpoint)
+
+
+def test_a_signal_ends_a_pause_at_once(arm):
+    with Loop(arm) as loop:
+        Reacher(loop, load_policy("desk7")).reach(TARGET)
+        with pytest.raises(SafetyStop, match="interrupted"):
+            signal.raise_signal(signal.SIGINT)
+        with pytest.raises(SafetyStop, match="interrupted"):
+            loop.tick(pan)
+    assert arm.read().enabled
+
+
+def on_mock(desk7, kind, *faults):
+    spec = replace(desk7, driver=replace(desk7.driver, kind=kind))
+    return armlet.open_port("mock", spec, faults=faults, physics="batched")
+
+
+@pytest.mark.parametrize("kind", DRIVERS)
+def test_a_program_may_pause_between_calls(desk7, kind):
+    with on_mock(desk7, kind) as (arm, _), Loop(arm) as loop:
+        reacher = Reacher(loop, load_policy("desk7"))
+        for call, expected in (
+            (lambda: reacher.reach(TARGET, timeout=0.3).reached, False),
+            (lambda: reacher.reach(TARGET).reached, True),
+            (lambda: loop.move_to(desk7.column("home")), True),
+            (lambda: loop.wait(0.1), None),
+            (lambda: reacher.reach(TARGET).reached, True),
+        ):
+            arm.clock.sleep_until(arm.clock.now() + 1)
+            assert call() is expected
+
+
+@pytest.mark.parametrize("kind", DRIVERS)
+@pytest.mark.parametrize("ending", ["stall", "dip", "exit", "pause"])
+def test_a_jammed_joint_stops_pushing_however_the_run_ends(desk7, kind, ending):
+    with on_mock(desk7, kind) as (arm, plant):
+        with suppress(SafetyStop), Loop(arm) as loop:
+            plant.jammed[0] = True
+            for _ in range(30 if ending == "stall" else 5):
+                loop.tick(pan)
+            assert plant.goal[0] - plant.angles[0] > 0.15
+            if ending == "dip":
+                plant.voltage = 3.5
+                loop.tick(pan)
+            elif ending == "pause":
+                with pytest.raises(SafetyStop, match=r"stalled|overloaded"):
+                    loop.pause()
+        arm.read()
+        assert abs(plant.goal[0] - plant.angles[0]) < 0.01
+        assert plant.powered.all()
+
+
+@pytest.mark.parametrize("kind", DRIVERS)
+def test_an_arm_that_is_only_trailing_keeps_its_setpoint(desk7, kind):
+    with on_mock(desk7, kind) as (arm, _):
+        with Loop(arm) as loop:
+            for _ in range(12):
+                loop.tick(pan)
+            last = arm.read()
+            assert loop.supervisor.led(last)[0]
+        np.testing.assert_array_equal(arm.read().setpoint, last.setpoint)
+
+
+def test_an_arm_with_no_gap_to_keep_moves(desk7):
+    spec = replace(desk7, joints=desk7.joints[:1], tool=replace(desk7.tool, links=1))
+    with Loop(SimArm(spec, Plant(spec, "batched"))) as loop:
+        assert not loop.shapes.between
+        assert loop.move_to(np.array([0.3]))
+    *_, result = soak(spec, 300)
+    assert (result.ticks, result.violations, result.stops) == (300, {}, [])
+
+
+@pytest.mark.parametrize("target", ["0.2 0 0.2", (0.2, 0), None, (0.2, 0, (1, 2))])
+def test_a_malformed_target_is_bad_input(arm, target):
+    with Loop(arm) as loop, pytest.raises(InputError, match="three numbers"):
+        Reacher(loop, load_policy("desk7")).reach(target)
 
 
 def test_nothing_moves_outside_the_block(arm):

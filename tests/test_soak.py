@@ -5,7 +5,7 @@ import pytest
 
 from armlet.app.soak import soak
 from armlet.controller.arm_file import arm_text
-from armlet.controller.guard import FREE, Guard
+from armlet.controller.guard import Guard
 
 BOX = "\n[[keep_out]]\nlower = [0.17, -0.03, 0.0]\nupper = [0.27, 0.03, 0.12]\n"
 
@@ -20,6 +20,6 @@ def test_hostile_policies_touch_nothing(cli, ticks):
 
 
 def test_without_the_guard_they_do(desk7, monkeypatch):
-    monkeypatch.setattr(Guard, "_limit", lambda _, *a: (a[3], a[3][:, 0] * 0 + FREE))
+    monkeypatch.setattr(Guard, "_keep_clear", lambda *_: 1.0)
     *_, result = soak(desk7, 1000)
     assert result.violations

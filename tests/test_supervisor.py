@@ -90,7 +90,7 @@ def test_the_first_fault_latches_for_good(desk7):
     supervisor = Supervisor(desk7)
     supervisor.check(replace(CALM, enabled=False), 0.0)
     assert supervisor.state is State.IDLE
-    with pytest.raises(SafetyStop, match=r"joint elbow: too hot \(70 °C\)\. Let it cool"):
+    with pytest.raises(SafetyStop, match=r"joint elbow: too hot \(70 °C\)\. Support"):
         supervisor.check(replace(CALM, temperature=elbow(70)), 0.0)
     assert supervisor.stop(Fault(Cause.ESTOP)).fault.cause is Cause.HEAT
     for again in (lambda: supervisor.check(CALM, 0.0), lambda: supervisor.start(CALM)):

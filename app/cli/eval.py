@@ -1,11 +1,14 @@
 """`armlet eval`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter, validators
 
 from . import options
+
+if TYPE_CHECKING:
+    from ..evaluation import Evaluation
 
 ANIMATED_TICKS = 300
 
@@ -30,6 +33,7 @@ def command(
 
     An episode succeeds when the tip stays within the tolerance for 0.5 s with no joint commanded
     to move, and nothing was touched. Simulated ports judge the true tip; serial ones the encoders.
+    After a fault, the finished episodes are still scored and saved, and the exit status is 3.
 
     Example: `armlet eval desk7 --port mock`
 
@@ -49,28 +53,32 @@ def command(
     """
     from rich.progress import track
 
-    from ...controller.errors import require
-    from ...controller.files import refuse_existing
+    from ...controller.errors import SafetyStop, require
     from ...controller.policy import load_policy
     from ...controller.reacher import check_tolerance
     from ...controller.tick import Tick
     from ..consent import confirm_motion
-    from ..evaluation import Evaluation, evaluation_targets, play
+    from ..evaluation import Episode, Evaluation, evaluation_targets, play
+    from ..outputs import require_new
     from ..ports import open_port
     from ..running import choose_arm
-    from ..scoring import rivals, score_table, verdicts
+    from ..scoring import rivals
     from ..session import recorded_loop
-    from .output import messages, print_json, results
+    from .output import messages
 
     model = load_policy(policy)
     spec = choose_arm(model, arm, port)
     tolerance = check_tolerance(spec, tolerance)
     targets = evaluation_targets(spec, episodes, seed, model)
-    for path in filter(None, (out, animation)):
-        refuse_existing(path)
     if animation:
         require("PIL", "sim")
+        from ..animation import check_animation_path, save_animation
+
+        check_animation_path(animation)
+    require_new(*filter(None, (out, animation)))
     opening: list[Tick] = []
+    played: list[Episode] = []
+    stop = None
 
     def keep(tick: Tick) -> None:
         if tick.index < ANIMATED_TICKS:
@@ -78,30 +86,44 @@ def command(
 
     with open_port(port, spec, seed=seed) as (driven, plant):
         confirm_motion(port, f"{spec.name} will go to {episodes} random targets", yes=yes)
-        with recorded_loop(driven, listeners=[keep], port=port, policy=policy) as loop:
-            playing = play(loop, plant, model, targets, tolerance, timeout)
-            # A paused terminal would hold up the loop, so a real arm gets no progress bar.
-            quiet = plant is None or not messages.is_terminal
-            played = list(
-                track(
+        # A paused terminal would hold up the loop, so a real arm gets no progress bar.
+        quiet = plant is None or not messages.is_terminal
+        try:
+            with recorded_loop(driven, listeners=[keep], port=port, policy=policy) as loop:
+                playing = play(loop, plant, model, targets, tolerance, timeout)
+                for episode in track(
                     playing, "Reaching", episodes, console=messages, transient=True, disable=quiet
-                )
-            )
-    evaluations = [main := Evaluation(spec, policy, port, tolerance, plant is not None, played)]
-    if out:
-        main.save(out)
-    if animation:
-        from ..animation import save_animation
+                ):
+                    played.append(episode)
+        except SafetyStop as error:
+            stop = error
+    main = Evaluation(spec, policy, port, tolerance, plant is not None, played, stop and str(stop))
+    evaluations = [main]
+    try:  # Whatever goes wrong from here on, the arm's own score is not lost.
+        if out and played:
+            main.save(out)
+        if animation and played:
+            save_animation(spec, opening, animation)
+        if stop:
+            raise stop
+        if not json if compare is None else compare:
+            with messages.status("Running the same targets on the simulators and the baselines"):
+                evaluations += rivals(model, main, targets, timeout)
+    finally:
+        _print(evaluations, episodes, timeout, json=json)
 
-        save_animation(spec, opening, animation)
-    if not json if compare is None else compare:
-        with messages.status("Running the same targets on the simulators and with the baselines"):
-            evaluations += rivals(model, main, targets, timeout)
+
+def _print(evaluations: list["Evaluation"], episodes: int, timeout: float, *, json: bool) -> None:
+    from ..scoring import score_table, verdicts
+    from .output import print_json, results
+
+    main, *others = evaluations
     if json:
-        print_json({**main.summary(), "comparison": [rival.summary() for rival in evaluations[1:]]})
+        print_json({**main.summary(), "comparison": [other.summary() for other in others]})
         return
+    count = f"the first {len(main.episodes)} of {episodes}" if main.fault else episodes
     results.print(
-        f"{spec.name}: {episodes} targets, within {tolerance * 1000:g} mm in {timeout:g} s"
+        f"{main.arm.name}: {count} targets, within {main.tolerance * 1000:g} mm in {timeout:g} s"
     )
     results.print(score_table(evaluations), soft_wrap=False)
     for verdict in verdicts(evaluations):

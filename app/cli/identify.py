@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from ...controller.errors import InputError
+from ...controller.errors import ArmletError, InputError
 from . import options
 
 POOR_FIT = 1
@@ -40,23 +40,36 @@ def command(
     from ...controller.servo_fit import RANGES
     from .. import identification
     from ..consent import confirm_motion
+    from ..outputs import require_editable_arm
     from ..ports import open_port
-    from ..session import recorded_loop
+    from ..session import new_recording_path, recorded_loop
     from .output import messages, results
 
+    require_editable_arm(file)
     spec = load_arm(file)
     other = identification.load_motion(check, spec) if check else None
     if recording and not port:
         motion = identification.load_motion(recording, spec)
     elif port and not recording:
+        identification.require_same_servos(other, len(spec.joints))
+        identification.require_clear_home(spec)
         with open_port(port, spec) as (arm, _):
             confirm_motion(port, f"{spec.name} will go home and wiggle for under a minute", yes=yes)
-            with recorded_loop(arm, port=port) as loop:
+            recording = new_recording_path()
+            messages.print(
+                f"Recording to {recording}; if this ends early, fit it with --recording."
+            )
+            with recorded_loop(arm, recording, port=port) as loop:
                 motion = identification.motion_of(spec, identification.wiggle(loop))
     else:
         raise InputError("Give either --port or --recording.")
-    with messages.status("Fitting"):
-        found = identification.identify(spec, motion, other)
+    try:
+        with messages.status("Fitting"):
+            found = identification.identify(spec, motion, other)
+    except InputError as error:
+        if port:  # Bad input would promise that nothing has moved.
+            raise ArmletError(str(error)) from error
+        raise
 
     table = Table("joint", *RANGES, "error", "unfitted", box=None, padding=(0, 1, 0, 0))
     columns = [

@@ -1,5 +1,6 @@
 """`armlet soak`."""
 
+from math import inf
 from typing import Annotated
 
 from cyclopts import Parameter, validators
@@ -39,7 +40,7 @@ def command(
         for result in soak(spec, ticks, seed):
             progress.update(bar, completed=result.ticks)
     if json:
-        print_json(vars(result))
+        print_json({**vars(result), "nearest": result.nearest if result.nearest < inf else None})
     else:
         results.print(
             f"{result.ticks:,} ticks on {best_physics()}; the guard stepped in on "
