@@ -40,6 +40,8 @@ def evaluation_page(path: Path) -> Page:
         f"Policy {evaluation.policy} on {evaluation.port}, {len(episodes):,} targets, "
         f"judged by {judge}.",
     )
+    if evaluation.fault:
+        page.alerts.append(f"Stopped before the last target: {evaluation.fault}")
     within = f"reached within {evaluation.tolerance * 1000:g} mm"
     page.figures[within] = f"{summary['success']:.1%}"
     page.figures["95% interval"] = f"{low * 100:.0f}–{high:.0%}"

@@ -17,7 +17,6 @@ from ..controller.arm_file import built_in_arms, load_arm
 from ..controller.arrays import Floats
 from ..controller.clock import RealClock
 from ..controller.errors import Fault, InputError, SafetyStop
-from ..controller.files import refuse_existing
 from ..controller.following import Follower
 from ..controller.kinematics import Chain
 from ..controller.loop import Loop
@@ -31,6 +30,7 @@ from ..controller.workspace import check_targets
 from ..sim.plant import Plant
 from ..sim.sim_arm import SimArm
 from .consent import SIMULATED_PORTS, confirm_motion
+from .outputs import require_new
 from .ports import open_port
 from .session import new_recording_path, recorded_loop
 
@@ -149,13 +149,12 @@ class Plan:
         elif targets is not None and targets != STREAM:
             points = load_targets(targets, spec)
         steered = panel_port is not None and targets is None
-        if record is not None:
-            refuse_existing(record)
+        if record := record or (None if dry_run else new_recording_path()):
+            require_new(record)
         return cls(
             *(model, spec, port, points),
             "panel" if steered else "stream" if targets == STREAM else "list",
-            *(tolerance, pacing, panel_port, dry_run),
-            record or (None if dry_run else new_recording_path()),
+            *(tolerance, pacing, panel_port, dry_run, record),
         )
 
 
@@ -197,9 +196,9 @@ def run_list(reacher: Reacher, targets: Floats, pacing: Pacing, log: RunLog) -> 
     try:
         for target in targets:
             log.add(outcome := reacher.reach_checked(target, pacing.timeout))
-            if outcome.reached:
+            if outcome.reached and pacing.dwell:
                 reacher.loop.wait(pacing.dwell)
-            elif pacing.stop_on_miss:
+            elif not outcome.reached and pacing.stop_on_miss:
                 break
     finally:
         log.abandon(targets[len(log.outcomes) :], reacher.loop.tip)
@@ -222,8 +221,8 @@ def run_stream(reacher: Reacher, descriptor: int, timeout: float, log: RunLog) -
 
     follower = Follower(reacher, timeout, note)
     with closing(TargetStream(descriptor, follower, log.say)) as stream:
-        stream.start()
         try:
+            stream.start()
             follower.run()
         finally:
             log.bad_lines, last, tip = stream.refused, stream.last, reacher.loop.tip

@@ -162,3 +162,15 @@ def test_an_empty_stream_is_bad_input():
     command = [*ARMLET, *map(str, RUN), "--targets", "-"]
     done = subprocess.run(command, input="", capture_output=True, text=True)
     assert (done.returncode, done.stderr.count("\n")) == (2, 1)
+
+
+def test_a_refused_run_leaves_no_recording(cli, monkeypatch):
+    @contextmanager
+    def miscalibrated(port, spec):
+        with open_port(port, spec) as connection:
+            connection.plant.place(np.array([0, 0, 0, -2.0, 0, 0, 0]))
+            yield connection
+
+    monkeypatch.setattr(running, "open_port", miscalibrated)
+    assert cli(*RUN, *TARGET, "--record", "run.mcap")[0] == 2
+    assert not Path("run.mcap").exists()

@@ -32,17 +32,13 @@ def command(
     yes
         Do not ask before replacing a calibration with LeRobot's, or before a Pico moves.
     """
-    import os
-
     from ...controller.arm_file import load_arm
+    from ..outputs import require_editable_arm
 
     if from_lerobot and refine:
         raise InputError("Give --from-lerobot first, and --refine in a second run.")
-    if not os.path.lexists(file):
-        raise InputError(f"There is no arm file {file}. Make one with `armlet new`.")
+    require_editable_arm(file)
     spec = load_arm(file)
-    if not os.access(file, os.W_OK):
-        raise InputError(f"Cannot write {file}: it is read-only.")
     if spec.driver.kind == "pico" and from_lerobot:
         raise InputError(f"--from-lerobot is for bus servos, and the driver in {file} is pico.")
 

@@ -19,14 +19,14 @@ def command(arm: options.Arm, *, port: options.Port, out: Path) -> None:
         The CSV file to write (x,y,z in metres). An existing file is never overwritten.
     """
     from ...controller.arm_file import load_arm
-    from ...controller.files import refuse_existing
     from ..by_hand import require_hands
     from ..keyboard import open_keyboard
+    from ..outputs import require_new
     from ..ports import open_port
     from ..teach import teach
 
     spec = load_arm(arm)
-    refuse_existing(out)
+    require_new(out)
     require_hands(port)
     with open_port(port, spec) as (limp, _), open_keyboard("Teaching") as keyboard:
         count = teach(limp, keyboard, out)
