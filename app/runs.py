@@ -56,7 +56,12 @@ def gather_settings(
     tables = [anchor(read_table(path, "settings file", RUN_FORMAT), path.parent) for path in files]
     tables += [anchor(table, Path()) for table in (flags, parse_pairs(pairs))]
     source = f"Settings ({file} and flags)" if file else "Settings"
-    return check(merge(*tables), kind, source)
+    return settle(merge(*tables), kind, source)
+
+
+def settle(table: Mapping[str, Any], kind: type[Settings], source: str) -> Settings:
+    """Check `table`, laid over the defaults that suit it."""
+    return check(merge(kind.defaults_for(table), table), kind, source)
 
 
 def complete(settings: Settings, **defaults: Any) -> Settings:

@@ -1,7 +1,8 @@
 """How long a learner may learn, and the settings that every run has."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
@@ -19,6 +20,11 @@ class RunSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True)
     evaluate_episodes: Episodes | None = None
     stop_at: Annotated[float, Meta(ge=-1e30, le=1e30)] | None = None  # An evaluation's score.
     checkpoint_seconds: Annotated[float, Meta(ge=0, le=1e9)] = 60.0  # 0: only on Ctrl-C.
+
+    @staticmethod
+    def defaults_for(table: Mapping[str, Any]) -> Mapping[str, Any]:
+        """Defaults that depend on the other settings in `table`, which is not yet checked."""
+        return {}
 
 
 @dataclass(frozen=True)

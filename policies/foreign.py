@@ -1,14 +1,16 @@
 """A torch actor that was trained elsewhere, as a policy file for an arm."""
 
+import io
 import logging
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, redirect_stderr
 from typing import Any
 
 import numpy as np
 import onnx
 import torch
+from torch.distributions import Distribution
 
 from ..controller.arrays import AnyArray
 from ..controller.errors import InputError
@@ -69,18 +71,22 @@ def _reader(outputs: AnyArray, count: int) -> Any:
 
 
 @contextmanager
-def _quietly() -> Iterator[None]:
+def _tracing() -> Iterator[None]:
+    """Silences torch, and its distributions' checks of their arguments, which it cannot trace."""
+    checks = Distribution._validate_args
+    Distribution.set_default_validate_args(False)
     logging.disable(logging.WARNING)
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore"), redirect_stderr(io.StringIO()):
             yield
     finally:
         logging.disable(logging.NOTSET)
+        Distribution.set_default_validate_args(checks)
 
 
 def _trace(actor: torch.nn.Module, samples: AnyArray) -> onnx.ModelProto:
     try:
-        with _quietly():
+        with _tracing():
             program = torch.onnx.export(
                 actor,
                 (torch.from_numpy(samples),),

@@ -12,7 +12,7 @@ from .export import export_actor, finish_model
 from .gaussian import GaussianHead
 from .graph import Graph
 from .heads import CategoricalHead, Head
-from .sac import Count, Layers, Nats, SacSettings, Share
+from .sac import Count, Layers, SacSettings, Share
 from .spaces import MAX_FEATURES, Actions
 from .tabular import Tabular
 from .trainer import Trainer
@@ -25,12 +25,12 @@ class GymSacSettings(SacSettings, frozen=True):
     batch: Annotated[int, Meta(ge=1, le=65536)] = 128
     updates: Count = 1
     actor_every: Count = 2
-    warm_up: Count = 500
+    warm_up: Count = 1000
     rate: Annotated[float, Meta(gt=0, le=1)] = 6e-3
     gamma: Share | None = None  # type: ignore[assignment]  # Default: `discount_for` the task.
     tau: Share = 0.1
+    alpha: Annotated[float, Meta(gt=0, le=1e3)] = 0.05
     entropy_share: Share = 0.25
-    entropy_per_action: Nats = -2.0
     normalise: Annotated[float, Meta(ge=0, le=1e3)] = 1.0
     precision: Literal["fastest", "float32"] = "float32"  # At this size bfloat16 is the slower.
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -32,6 +32,13 @@ from .trainer import Trainer
 ARMS = {"batched": 256, "pybullet": 32}
 DEFAULT_STEPS = {"batched": 1_400_000, "pybullet": 200_000}
 HIT_SHARE = 0.5  # Of the arm's tolerance: the runtime stops moving well inside it.
+# With two joints or more held, few are spare, and some targets take a detour that turns the wrist
+# over. The usual reward for getting closer, and the usual short horizon, would teach against that.
+SUBSET_DEFAULTS = {
+    "relabel": True,
+    "reward": {"closer": 10.0, "log_closer": 1.5, "strain": 0.0, "hit": 40.0},
+    "sac": {"gamma": 0.99, "lookahead": 5, "entropy_share": 0.35},
+}
 
 
 class ReachSacSettings(SacSettings, frozen=True):
@@ -54,10 +61,14 @@ class ReachSettings(RunSettings, frozen=True, kw_only=True):
     features: Literal["geometry", "raw"] = "geometry"
     actions: Literal["discrete", "binned"] = "discrete"
     sparse: bool = False  # Drop the reward's terms for getting closer.
-    relabel: bool | None = None  # Default: when sparse.
+    relabel: bool | None = None  # Default: when sparse, or in SUBSET_DEFAULTS.
     reward_function: str | None = None  # FILE.py:NAME, in place of the weights.
     reward: RewardWeights = field(default_factory=RewardWeights)
     sac: ReachSacSettings = field(default_factory=ReachSacSettings)
+
+    @staticmethod
+    def defaults_for(table: Mapping[str, Any]) -> Mapping[str, Any]:
+        return {} if str(table.get("first_joint", 0)) in ("0", "1") else SUBSET_DEFAULTS
 
 
 class _Inputs(ReachFeatures):
@@ -100,7 +111,7 @@ class ReachLearner(Trainer):
             )
         first = wrist if settings.unfreeze else settings.first_joint
         self.curriculum = Unfreezing(first, settings.first_joint)
-        shaping = {"closer": 0.0, "log_closer": 0.0} if settings.sparse else {}
+        shaping = dict.fromkeys(("closer", "log_closer", "facing") if settings.sparse else (), 0.0)
         self._reward = reward or replace(settings.reward, **shaping)
         env = self.make_task(settings.arms or ARMS[settings.sim], first, self._watch_reward)
         relabel = settings.sparse if settings.relabel is None else settings.relabel

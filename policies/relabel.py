@@ -43,7 +43,7 @@ class Hindsight:
         *tips, target = env.chain.tip_of(frames)
         before, after = np.linalg.norm(tips - target, axis=-1)
         crowded = env.crowding(frames[1], target)
-        body = crowded > 1
+        body = env.shapes.body_gap(frames[1], target) < 0
         hit = (after < env.tolerance) & ~old["table"] & ~body
         distances = {"before": before / env.chain.reach, "after": after / env.chain.reach}
         turned = env.bearing(old["start"], target) - env.bearing(old["end"], target)

@@ -25,13 +25,19 @@ def learner_for(spec, steps, **table):
 
 
 def test_a_joint_subset_is_learned_and_its_policy_holds_the_other_joints(cli, desk7):
-    flags = ["--first-joint", 4, "--steps", 30_000, "--set", "evaluate_every=30000"]
+    flags = ["--first-joint", 5, "--steps", 50_000, "--set", "evaluate_every=50000"]
     status, out, _ = cli("train", *flags, "--set", "episodes=3", "--out", "run", "--json")
     assert status == 0
-    assert json.loads(out)["hits"] > 0.8
+    assert json.loads(out)["hits"] > 0.9
     policy = load_policy(Path("run/policy.onnx"))
-    assert policy.metadata.training["free"] == [4, 5, 6]
-    assert all((policy(row)[0][:4] == 1).all() for row in sample_observations(desk7))
+    assert policy.metadata.training["free"] == [5, 6]
+    assert all((policy(row)[0][:5] == 1).all() for row in sample_observations(desk7))
+
+
+def test_a_small_subset_has_defaults_of_its_own_which_settings_override():
+    settings = gather_settings(ReachSettings, {"first_joint": 3}, pairs=["sac.gamma=0.96"])
+    assert (settings.relabel, settings.reward.strain, settings.sac.gamma) == (True, 0, 0.96)
+    assert gather_settings(ReachSettings, {}) == ReachSettings()
 
 
 def test_a_joint_is_freed_on_mastery_or_when_its_time_is_up():
@@ -61,7 +67,7 @@ def test_relabelled_moves_hit_their_new_targets_and_earn_the_sparse_reward(desk7
         "features": "raw",
         "reward": {"strain": 0, "crowding": 0, "blocked": 0, "hit": 5},
     }
-    learner = learner_for(desk7, 320, **table)
+    learner = learner_for(desk7, 320, sac={"lookahead": 1}, **table)
     real, relabelled = (
         learner.replay.rows[:640].view(20, 2, 16, -1).transpose(0, 1).flatten(1, 2).numpy()
     )
@@ -90,7 +96,7 @@ def test_the_binned_raw_scaled_learner_exports_what_it_does(desk7):
 def test_the_users_reward_function_is_the_one_learned_from(cli):
     Path("task").mkdir()
     Path("task/mine.py").write_text("def reward(step):\n    return step.after * 0 + 7\n")
-    Path("task/settings.toml").write_text('reward_function = "mine.py:reward"\n')
+    Path("task/settings.toml").write_text('reward_function = "mine.py:reward"\nsac.lookahead = 1\n')
     assert cli("train", *TINY, "--settings", "task/settings.toml", "--out", "run")[0] == 0
     assert (load_checkpoint(Path("run/checkpoint.safetensors"))["replay"]["rows"][:, -2] == 7).all()
     assert str(Path.cwd()).encode() not in Path("run/policy.onnx").read_bytes()

@@ -104,6 +104,7 @@ def test_a_crashed_process_loses_no_others(cli):
 @pytest.mark.slow
 def test_ray_gives_the_same_results_as_local_cores(cli, monkeypatch):
     monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+    monkeypatch.setenv("RAY_USAGE_STATS_REPORT_URL", "")  # Or Ray reports that they are off.
     monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")  # Keeps Ray to loopback.
     # Without this file Ray asks cloud metadata servers where it is, even with statistics off.
     monkeypatch.setenv("HOME", str(Path.cwd()))
