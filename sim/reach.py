@@ -135,13 +135,13 @@ class ReachVectorEnv(VectorEnv[Floats, Ints, Any]):
         return np.linalg.norm(self.chain.tip_of(frames) - targets, axis=1)
 
     def crowding(self, frames: Floats, targets: Floats) -> Floats:
-        """`Transition.crowded`. Only the body touching the target takes it above 1."""
+        """`Transition.crowded`, for arms at `frames`."""
         room = ELBOW_ROOM * self.chain.reach
         body = 1 - self.shapes.body_gap(frames, targets) / room
         # Real servos make the guard slow an arm that skims things, so come in at an angle.
         headroom = np.minimum(APPROACH_SLOPE * self._distances(frames, targets), 1.5 * room) + 1e-6
         outside = self.shapes.outer_gaps(frames).min(axis=-1, initial=np.inf) - self.guard.clearance
-        return np.maximum(body, (1 - outside / headroom).clip(0, 1)) ** 2
+        return np.maximum(body, 0) ** 2 + (1 - outside / headroom).clip(0, 1) ** 2
 
     def bearing(self, angles: Floats, targets: Floats) -> Floats:
         """How far the first joint is from facing each target, as it faces the tip at home [rad]."""
