@@ -10,7 +10,6 @@ import numpy as np
 from ..controller.arm import STAY
 from ..controller.arm_file import edit_arm
 from ..controller.arrays import Floats, Ints
-from ..controller.collision import Shapes
 from ..controller.errors import ArmletError, InputError
 from ..controller.files import read_text
 from ..controller.kinematics import GRAVITY, Chain
@@ -37,17 +36,6 @@ class Identified:
     figures: Figures
     error: Floats
     unmodelled_error: Floats  # Of assuming that position equals the goal.
-
-
-def require_clear_home(spec: ArmSpec) -> None:
-    shapes = Shapes(spec)
-    gaps = shapes.gaps(shapes.chain.frames(spec.column("home")))
-    if (gaps < spec.control.clearance).any():
-        link, other = shapes.between[gaps.argmin()]
-        raise InputError(
-            f"In the home pose, link {link} is too near {other}. Give the joints `home` angles "
-            "that leave room to wiggle."
-        )
 
 
 def wiggle(loop: Loop) -> list[TickMessage]:

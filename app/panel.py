@@ -99,7 +99,7 @@ class Panel:
     def await_go(self, loop: Loop) -> None:
         """Hold until Go is pressed. From then on Stop, or closing the page, stops `loop`."""
         while not self._started.is_set():
-            loop.wait(loop.spec.period)
+            loop.tick(lambda _: (loop.stay, 0.0))
 
     def _obey(self) -> None:
         try:

@@ -40,6 +40,8 @@ if TYPE_CHECKING:
 STREAM, STANDARD_INPUT = "-", 0
 MAX_WAIT = 86_400.0  # The longest dwell or time-out [s].
 
+Source = Literal["list", "stream", "panel"]
+
 
 def choose_arm(policy: OnnxPolicy, arm: str | Path | None, port: str) -> ArmSpec:
     """The arm to drive, checked against `policy`. Only a simulated port has a default."""
@@ -112,7 +114,7 @@ class Plan:
     spec: ArmSpec
     port: str
     points: Floats  # (K, 3) [m]
-    source: Literal["list", "stream", "panel"]  # With "panel", a point is where its marker starts.
+    source: Source  # With "panel", a point is where its marker starts.
     tolerance: float
     pacing: Pacing
     panel_port: int | None
@@ -151,10 +153,9 @@ class Plan:
         steered = panel_port is not None and targets is None
         if record := record or (None if dry_run else new_recording_path()):
             require_new(record)
+        source: Source = "panel" if steered else "stream" if targets == STREAM else "list"
         return cls(
-            *(model, spec, port, points),
-            "panel" if steered else "stream" if targets == STREAM else "list",
-            *(tolerance, pacing, panel_port, dry_run, record),
+            model, spec, port, points, source, tolerance, pacing, panel_port, dry_run, record
         )
 
 

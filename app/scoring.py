@@ -39,9 +39,9 @@ def rivals(
 ) -> Iterator[Evaluation]:
     """The policy on each other simulator, then the baselines, all on the same targets."""
     spec, settings = main.arm, (targets, main.tolerance, timeout)
-    for port in dict.fromkeys(("batched", best_physics())):
-        if port != main.port:
-            yield score(policy, main.policy, spec, port, *settings)
+    for simulator in dict.fromkeys(("batched", best_physics())):
+        if simulator != main.port:
+            yield score(policy, main.policy, spec, simulator, *settings)
     # The baselines know nothing of the user's desk, so they never drive a real arm.
     port = main.port if main.port in SIMULATED_PORTS else best_physics()
     for name, baseline in BASELINES.items():

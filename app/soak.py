@@ -11,6 +11,7 @@ from ..controller.arrays import Floats, Ints
 from ..controller.errors import SafetyStop
 from ..controller.loop import Decide, Loop
 from ..controller.spec import ArmSpec
+from ..controller.workspace import require_clear_home
 from ..sim.plant import Plant, best_physics
 from ..sim.servo_draws import hobby_servos
 from .ports import open_port
@@ -53,7 +54,7 @@ def hostile_policy(loop: Loop, rng: np.random.Generator) -> Decide:
         descend,
         descend,
     ][rng.integers(5 if gaps else 2)]
-    return lambda angles: (STAY + move(angles), size)  # type: ignore[no-untyped-call]
+    return lambda angles: (STAY + move(angles), size)
 
 
 def soak(spec: ArmSpec, ticks: int, seed: int = 0) -> Iterator[SoakResult]:
@@ -61,6 +62,7 @@ def soak(spec: ArmSpec, ticks: int, seed: int = 0) -> Iterator[SoakResult]:
 
     The guard knows only `spec`. Arms with lag compensation get servos from the whole hobby range.
     """
+    require_clear_home(spec)
     rng, result = np.random.default_rng(seed), SoakResult()
     while result.ticks < ticks:
         truth = hobby_servos(spec, rng) if spec.control.compensate else spec

@@ -18,7 +18,7 @@ SETTLING_TIME = 0.5  # A joint shows its true sag only this long after it stops 
 
 
 def greatest_give(figures: Figures, torque: Floats) -> Floats:
-    """How far a joint may rest from its setpoint [rad], where gravity should give `torque` [N·m]."""
+    """How far a joint may rest from its setpoint [rad], under a gravity `torque` [N·m]."""
     backlash = np.where(figures.backlash > 0, np.maximum(figures.backlash, WIDEST_BACKLASH), 0.0)
     return HEAVIEST_LOAD * figures.sag * np.abs(torque) + backlash / 2
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from .arrays import Floats
 from .errors import InputError
-from .reacher import TIMEOUT, Outcome, Reacher
+from .reacher import TIMEOUT, Outcome, Reacher, checked_point
 from .servo import Figures
 from .tick import Tick
-from .workspace import check_targets, in_workspace
+from .workspace import in_workspace
 
 EXTRA_LEAD = 0.025  # Beyond the servos' delay and lag, for their acceleration [s].
 TRIM_GAIN, TRIM_LEAK = 4.0, 1.0  # Of the integral of the policy's own shortfall [1/s].
@@ -77,13 +77,10 @@ class Follower:
         """
         now, holds = self.loop.arm.clock.now(), self._holds
         try:
-            point = np.array(target, dtype=float)
-            check_targets(self.loop.spec, point[None])
-        except (TypeError, ValueError) as error:
+            point = checked_point(self.loop.spec, target)
+        except InputError:
             self.hold()
-            if isinstance(error, InputError):
-                raise
-            raise InputError("A target is three numbers: x, y and z in metres.") from error
+            raise
         with self._lock:
             if holds == self._holds:  # A hold that came during the check is the newer word.
                 self._goal = self._fit(now, point)
@@ -162,9 +159,9 @@ class Follower:
 
     def run(self) -> Outcome | None:
         """Tick until `finish`; return how the last target ended, or None if it was withdrawn."""
-        self.loop.resume()
         while True:
             finishing = self._finishing
             self.step()
             if finishing and (self._pursued is None or self.outcome):
+                self.loop.pause()
                 return self.outcome

@@ -3,8 +3,9 @@
 Joints arrive at different times, so the arm may be anywhere in a box of poses: from where it is,
 through the setpoints still in flight, to the next one. A gap's worst case over that box is its
 width now, less the harm that each joint can do alone. A move is shortened until every worst
-case keeps the clearance; if that leaves too little, the most harmful joints are dropped. Where one already does not, only joints that do it no harm may move, so an arm
-that starts too near something can leave and cannot come nearer.
+case keeps the clearance; if that leaves too little, the most harmful joints are dropped. Where a
+gap is already too narrow, only joints that do it no harm may move, so an arm that starts too
+near something can leave and cannot come nearer.
 """
 
 from typing import NamedTuple
@@ -59,7 +60,7 @@ class Guard:
         front = np.where(move > 0, sweep[1], sweep[0])
         move = self.limits.allowed(front - move * self._slack, front, move, size[:, None])
         reason = np.where((move != asked).any(axis=1), AT_LIMIT, FREE)
-        if move.any():
+        if move.any() and self.shapes.between:  # A lone upright joint has no gaps.
             size = size * self._keep_clear(sweep, move, size, reason)
         return Verdict(move + STAY, size, reason)
 

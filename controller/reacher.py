@@ -74,7 +74,7 @@ class Reacher:
         goal = target if aim is None else aim
         tick = self.loop.tick(lambda observed: self._decide(observed, goal), target)
         self.error = math.dist(self.loop.tip, target)
-        near = self.error < SETTLED_WITHIN * self.tolerance
+        near = self.error < (1.0 if self.settled else SETTLED_WITHIN) * self.tolerance
         still = near and self._resting and (tick.sent == STAY).all()
         self._still_ticks = self._still_ticks + 1 if still else 0
         return tick
@@ -85,7 +85,9 @@ class Reacher:
         share = math.dist(self.loop.chain.tip(observed), goal) / self.tolerance
         self._near_ticks = self._near_ticks + 1 if share < RESUME_BEYOND else 0
         patient = self._near_ticks * self.loop.spec.period < PATIENCE
-        self._resting = share < (STOP_WITHIN if patient and not self._resting else RESUME_BEYOND)
+        near = STOP_WITHIN if patient and not self._resting else RESUME_BEYOND
+        # Once it has settled, only leaving the tolerance is a reason to move again.
+        self._resting = share < (1.0 if self.settled else near)
         if self._resting:
             return self.loop.stay, 0.0
         return self.policy(np.concatenate([observed, goal]))

@@ -54,10 +54,23 @@ class TickMessage(msgspec.Struct, omit_defaults=True):
         optional = (tick.target, reading.load, reading.temperature, reading.voltage)
         target, load, heat, volts = (None if part is None else part.tolist() for part in optional)
         return cls(
-            *(tick.index, float(tick.time), float(tick.lateness), float(reading.time)),
-            *(reading.angles.tolist(), reading.setpoint.tolist(), tick.observed.tolist()),
-            *(tick.asked.tolist(), float(tick.asked_size), tick.sent.tolist(), tick.sent_size),
-            *(target, load, heat, volts, tick.blocked, str(tick.fault) if tick.fault else None),
+            index=tick.index,
+            time=float(tick.time),
+            lateness=float(tick.lateness),
+            sample_time=float(reading.time),
+            angles=reading.angles.tolist(),
+            setpoint=reading.setpoint.tolist(),
+            observed=tick.observed.tolist(),
+            asked=tick.asked.tolist(),
+            asked_size=float(tick.asked_size),
+            sent=tick.sent.tolist(),
+            sent_size=tick.sent_size,
+            target=target,
+            load=load,
+            temperature=heat,
+            voltage=volts,
+            blocked=tick.blocked,
+            fault=str(tick.fault) if tick.fault else None,
         )
 
 

@@ -74,6 +74,18 @@ def check_targets(
         raise refuse(int(solved.argmin()), "is out of reach within the joint limits")
 
 
+def require_clear_home(spec: ArmSpec) -> None:
+    """Raise InputError if the guard would keep the arm out of its own home pose."""
+    shapes = Shapes(spec)
+    gaps = shapes.gaps(shapes.chain.frames(spec.column("home")))
+    if (gaps < spec.control.clearance).any():
+        link, other = shapes.between[gaps.argmin()]
+        raise InputError(
+            f"In the home pose, link {link} is too near {other}. "
+            "Give the joints `home` angles that are clear of everything."
+        )
+
+
 def reachable(spec: ArmSpec, targets: Floats) -> Flags:
     """Whether some pose within the joint limits puts the tip on each of `targets` (K, 3)."""
     chain, limits = Shapes(spec).chain, JointLimits(spec, spec.control.limit_margin)

@@ -7,7 +7,6 @@ import pytest
 
 from armlet.app.ports import open_port
 from armlet.app.running import RunLog, run_stream
-from armlet.controller import following
 from armlet.controller.arm import STAY
 from armlet.controller.errors import InputError
 from armlet.controller.following import Follower
@@ -104,7 +103,7 @@ def test_a_bad_target_raises_and_holds(follower, bad):
 
 
 def test_a_hold_during_the_check_wins(follower, monkeypatch):
-    monkeypatch.setattr(following, "check_targets", lambda *_: follower.hold())
+    monkeypatch.setattr("armlet.controller.reacher.check_targets", lambda *_: follower.hold())
     follower.retarget(HERE)
     assert still(steps(follower, 3))
 

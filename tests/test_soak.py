@@ -23,3 +23,10 @@ def test_without_the_guard_they_do(desk7, monkeypatch):
     monkeypatch.setattr(Guard, "_keep_clear", lambda *_: 1.0)
     *_, result = soak(desk7, 1000)
     assert result.violations
+
+
+def test_a_home_pose_inside_a_box_is_refused(cli):
+    box = "[[keep_out]]\nlower = [0.15, -0.1, 0.2]\nupper = [0.4, 0.1, 0.4]\n"
+    Path("arm.toml").write_text(arm_text("desk7") + box)
+    status, _, error = cli("soak", "--arm", "arm.toml", "--ticks", 10)
+    assert (status, "home pose" in error) == (2, True)

@@ -97,7 +97,8 @@ def command(
                     played.append(episode)
         except SafetyStop as error:
             stop = error
-    main = Evaluation(spec, policy, port, tolerance, plant is not None, played, stop and str(stop))
+    fault = str(stop) if stop else None
+    main = Evaluation(spec, policy, port, tolerance, plant is not None, played, fault)
     evaluations = [main]
     try:  # Whatever goes wrong from here on, the arm's own score is not lost.
         if out and played:

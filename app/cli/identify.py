@@ -38,6 +38,7 @@ def command(
 
     from ...controller.arm_file import load_arm
     from ...controller.servo_fit import RANGES
+    from ...controller.workspace import require_clear_home
     from .. import identification
     from ..consent import confirm_motion
     from ..outputs import require_editable_arm
@@ -52,7 +53,7 @@ def command(
         motion = identification.load_motion(recording, spec)
     elif port and not recording:
         identification.require_same_servos(other, len(spec.joints))
-        identification.require_clear_home(spec)
+        require_clear_home(spec)
         with open_port(port, spec) as (arm, _):
             confirm_motion(port, f"{spec.name} will go home and wiggle for under a minute", yes=yes)
             recording = new_recording_path()

@@ -8,6 +8,7 @@ from cyclopts import Parameter, validators
 from . import options
 
 FAILED = 3
+LISTED_STOPS = 10
 
 
 def command(
@@ -47,6 +48,6 @@ def command(
             f"{result.blocked:,}. Narrowest gap: {result.nearest * 1000:.1f} mm.\n"
             f"Violations: {dict(result.violations) or 'none'}. False alarms: {len(result.stops)}."
         )
-        for stop in result.stops:
+        for stop in result.stops[:LISTED_STOPS]:
             results.print(stop)
     return FAILED if result.violations or result.stops else 0
