@@ -1,6 +1,6 @@
 """`identify`: wiggle the joints, or read a log, and fit the servo model to the motion."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -25,6 +25,7 @@ AMPLITUDE = 0.15  # Each joint keeps within this of home [rad].
 STEP_SHARES = (1.0, 1.0, 0.5, 0.25)  # Steps of several sizes tell a ramp from a delay.
 HELD_OUT = 0.2  # The last share of a log, kept from the fit to judge it.
 MIN_SAMPLES, MIN_TRAVEL = 100, 0.05  # Less than this says nothing of a servo [–, rad].
+MIN_LOAD = 0.05  # A joint that bears less of its stall torque than this shows no sag.
 MAX_TIME = 120.0  # Only the start of a longer log is used [s].
 MAX_LOG_BYTES = 100_000_000
 
@@ -132,6 +133,10 @@ def identify(spec: ArmSpec, motion: Motion, check: Motion | None = None) -> Iden
             f"Joint {spec.names[idle.argmax()]} moved under {MIN_TRAVEL} rad, too little to fit."
         )
     figures = fit(base, motion, used)
+    if motion.angles.shape[1] == len(spec.joints):
+        # A sag fitted to noise would widen what the supervisor puts up with.
+        loaded = np.abs(motion.torques).max(axis=0) >= MIN_LOAD * base.torque
+        figures = replace(figures, sag=np.where(loaded, figures.sag, base.sag))
     judged, rows = (check, slice(None)) if check else (motion, ~used)
 
     def error(guess: Floats) -> Floats:

@@ -22,6 +22,7 @@ def test_the_figures_are_recovered_over_the_wire(desk7):
     np.testing.assert_allclose(found.figures.delay, 0.083, atol=0.01)
     np.testing.assert_allclose(found.figures.lag, 0.045, rtol=0.2)
     assert (found.error < found.unmodelled_error / 10).all()
+    np.testing.assert_allclose(found.figures.sag, 0.026, rtol=0.5)
 
 
 def test_a_recording_updates_the_file_and_keeps_its_comments(cli):

@@ -97,3 +97,8 @@ def test_the_first_fault_latches_for_good(desk7):
         with pytest.raises(SafetyStop, match="too hot"):
             again()
     assert supervisor.state is State.STOPPED
+
+
+def test_a_joint_far_from_its_setpoint_is_led(desk7):
+    led = Supervisor(desk7).led(replace(CALM, setpoint=elbow(-0.13, 0.11)))
+    assert led.tolist() == elbow(True, False).tolist()

@@ -34,7 +34,7 @@ def command(
     check
         Judge the fit on this second log. Default: on the last fifth of the motion, left unfitted.
     """
-    from rich.table import Table
+    from rich.table import Column, Table
 
     from ...controller.arm_file import load_arm
     from ...controller.servo_fit import RANGES
@@ -72,7 +72,15 @@ def command(
             raise ArmletError(str(error)) from error
         raise
 
-    table = Table("joint", *RANGES, "error", "unfitted", box=None, padding=(0, 1, 0, 0))
+    headings = (
+        "joint",
+        *(key.replace("acceleration", "accel") for key in RANGES),
+        "error",
+        "unfitted",
+    )
+    table = Table(
+        *(Column(text, overflow="fold") for text in headings), box=None, padding=(0, 1, 0, 0)
+    )
     columns = [
         *(getattr(found.figures, key) for key in RANGES),
         found.error,
