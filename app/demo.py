@@ -34,7 +34,7 @@ def mock_port(arm: str, arm_file: Path) -> Iterator[str]:
                 raise ArmletError(f"The mock device did not start: {server.stderr.read()}")
             yield port
         finally:
-            server.terminate()
+            server.kill()  # Ctrl-Z suspends it, and then it would never answer a gentler signal.
 
 
 def drive(policy: Path, folder: Path) -> tuple[str, list[Outcome]]:
