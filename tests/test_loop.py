@@ -61,7 +61,8 @@ def test_compensation_settles_on_servos_unlike_the_arm_file(desk7, servo):
         0.005,
         truth=truth,
     )
-    assert result.summary()["success"] == 1
+    assert result.summary()["timeout"] == result.summary()["table"] == 0
+    assert all(episode.error < 0.005 and episode.ticks < 150 for episode in result.episodes)
 
 
 def test_raw_encoders_do_not_settle(desk7):
