@@ -11,7 +11,7 @@ from msgspec import Meta, field
 from msgspec.structs import replace
 
 from ..controller.arm import STAY
-from ..controller.arm_file import DEFAULT_ARM
+from ..controller.arm_file import DEFAULT_ARM, load_arm
 from ..controller.arrays import AnyArray, Floats
 from ..controller.errors import InputError
 from ..controller.spec import ArmSpec
@@ -32,8 +32,8 @@ from .trainer import Trainer
 ARMS = {"batched": 256, "pybullet": 32}
 DEFAULT_STEPS = {"batched": 1_400_000, "pybullet": 200_000}
 HIT_SHARE = 0.5  # Of the arm's tolerance: the runtime stops moving well inside it.
-# With two joints or more held, few are spare, and some targets take a detour that turns the wrist
-# over. The usual reward for getting closer, and the usual short horizon, would teach against that.
+# With only three to five joints free, some targets take a detour that turns the wrist over. The
+# usual reward for getting closer, and the usual short horizon, would teach against that.
 SUBSET_DEFAULTS = {
     "relabel": True,
     "reward": {"closer": 10.0, "log_closer": 1.5, "strain": 0.0, "hit": 40.0},
@@ -68,7 +68,10 @@ class ReachSettings(RunSettings, frozen=True, kw_only=True):
 
     @staticmethod
     def defaults_for(table: Mapping[str, Any]) -> Mapping[str, Any]:
-        return {} if str(table.get("first_joint", 0)) in ("0", "1") else SUBSET_DEFAULTS
+        if not (held := str(table.get("first_joint", 0))).isdecimal() or not int(held):
+            return {}
+        free = len(load_arm(str(table.get("arm", DEFAULT_ARM))).joints) - int(held)
+        return SUBSET_DEFAULTS if 3 <= free <= 5 else {}
 
 
 class _Inputs(ReachFeatures):
