@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+SAFETY := controller/guard.py,controller/limits.py,controller/coasting.py,controller/supervisor.py
+SAFETY := $(SAFETY),firmware/core.py,firmware/joint.py,firmware/protocol.py
 
-.PHONY: demo test test-slow lint bench policies
+.PHONY: demo test test-slow coverage lint bench policies
 
 # Each stamp installs one extra, and again whenever the dependencies change.
 .venv/.with-%: pyproject.toml constraints.txt
@@ -19,6 +21,12 @@ test: .venv/.with-dev
 
 test-slow: .venv/.with-dev
 	$(BIN)/pytest -m slow
+
+# Every branch of the code that keeps the arm safe must be tested.
+coverage: .venv/.with-dev
+	$(BIN)/coverage run --branch --include "$(SAFETY)" -m pytest --quiet -m "not slow" \
+		tests/test_guard.py tests/test_supervisor.py tests/test_coasting.py tests/test_firmware*.py
+	$(BIN)/coverage report --show-missing --fail-under 100
 
 lint: .venv/.with-dev
 	$(BIN)/ruff check .

@@ -67,7 +67,8 @@ def main():
             good = ((delay <= 0.01) & (lag <= 0.2)).sum()
             print(
                 f"  every joint's delay within 10 ms and lag within 20% on {good} of {len(lag)}; "
-                f"worst {delay.max() * 1000:.1f} ms and {lag.max():.0%}; {seconds.max():.1f} s of arm time"
+                f"worst {delay.max() * 1000:.1f} ms and {lag.max():.0%}; "
+                f"{seconds.max():.1f} s of arm time"
             )
 
 

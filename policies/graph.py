@@ -35,7 +35,7 @@ class Symbol:
     __truediv__ = partialmethod(_binary, "Div", operator.truediv)
     __matmul__ = partialmethod(_binary, "MatMul", operator.matmul)
     __gt__ = partialmethod(_binary, "Greater", operator.gt)
-    __eq__ = partialmethod(_binary, "Equal", operator.eq)  # type: ignore[assignment]
+    __eq__ = partialmethod(_binary, "Equal", operator.eq)
 
     @property
     def mT(self) -> "Symbol":  # noqa: N802

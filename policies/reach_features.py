@@ -84,7 +84,9 @@ class ReachFeatures:
         nearness, push = self._repel(away, self.spec.workspace.ball_radius, self._body, xp)
         parts += [nearness, xp.tanh(_dot(swing, self._borne(push, self._body, xp), xp) * levers)]
         for box in self.spec.keep_out:
-            lower, upper = (xp.asarray(np.float32(at)[:, None]) for at in (box.lower, box.upper))
+            lower, upper = (
+                xp.asarray(np.array(at, np.float32)[:, None]) for at in (box.lower, box.upper)
+            )
             away, count = centres - xp.minimum(xp.maximum(centres, lower), upper), len(self._radii)
             nearness, push = self._repel(away, 0.0, count, xp)
             moment = self._borne(cross(centres, push, xp), count, xp)

@@ -77,7 +77,7 @@ class BatchedSimulator:
         frames, shapes = self.frames, self.shapes
         closed = shapes.gaps(frames) < 0
         kinds = (shapes.table_gaps, shapes.self_gaps, shapes.keep_out_gaps)
-        table, itself, keep_out = (closed[:, kind].any(axis=1) for kind in kinds)
+        table, itself, keep_out = (np.any(closed[:, kind], axis=1) for kind in kinds)
         return Contacts(table, itself, keep_out, shapes.body_gap(frames, targets) < 0)
 
     def close(self) -> None:

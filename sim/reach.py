@@ -107,10 +107,12 @@ class ReachVectorEnv(VectorEnv[Floats, Ints, Any]):
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Floats, Info]:
         super().reset(seed=seed)
         shape = (self.num_envs, self.chain.count)
-        self.setpoint, self.observed = np.zeros(shape), np.zeros(shape)
+        self.setpoint: Floats = np.zeros(shape)
+        self.observed: Floats = np.zeros(shape)
         self.target = np.zeros((self.num_envs, 3))
-        self._distance, self._ticks = np.zeros(self.num_envs), np.zeros(self.num_envs, dtype=int)
-        self._bearing = np.zeros(self.num_envs)
+        self._distance: Floats = np.zeros(self.num_envs)
+        self._ticks = np.zeros(self.num_envs, dtype=int)
+        self._bearing: Floats = np.zeros(self.num_envs)
         self._compensator = Compensator(self.arm, self.setpoint, self.observed)
         self._restart(np.arange(self.num_envs), np.zeros(self.num_envs, dtype=bool))
         return self._observation(), {}

@@ -18,9 +18,7 @@ class Transition(NamedTuple):
     after: Floats
     strained: Floats  # How much further from home the joints went; 1 per joint, home to limit.
     turned: Floats  # How far the first joint turned the arm to face the target [rad].
-    crowded: (
-        Floats  # Up to 1 for grazing the target, and 1 for grazing the table or a box.
-    )
+    crowded: Floats  # Up to 1 for grazing the target, and 1 for grazing the table or a box.
     hit: Flags
     table: Flags  # A link touched the table, another link or a keep-out box.
     body: Flags  # The body touched the target.

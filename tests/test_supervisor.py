@@ -102,3 +102,8 @@ def test_the_first_fault_latches_for_good(desk7):
 def test_a_joint_far_from_its_setpoint_is_led(desk7):
     led = Supervisor(desk7).led(replace(CALM, setpoint=elbow(-0.13, 0.11)))
     assert led.tolist() == elbow(True, False).tolist()
+
+
+def test_a_joint_is_led_only_beyond_its_play_and_sag(desk7):
+    assert not Supervisor(desk7).led(replace(CALM, setpoint=elbow(0.1))).any()
+    assert Supervisor(desk7).led(replace(CALM, setpoint=elbow(-0.13))).tolist() == [*elbow(1)]
