@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 import msgspec
-from tensorboardX import SummaryWriter
 
 from ..controller.errors import ArmletError, InputError
 from ..controller.files import write_atomically
@@ -20,6 +19,7 @@ from ..policies.budget import Budget, RunSettings
 from ..policies.checkpoint import State, load_checkpoint, save_checkpoint
 from .run_folder import RUN_FORMAT, RunFolder, Scalars
 from .settings_file import anchor, as_table, as_toml, check, flatten, merge, parse_pairs, read_table
+from .tensorboard_log import Board
 
 ROWS = 50  # Of progress in a run, besides one for each evaluation.
 # These say how long to go on and how to watch, so a resumed run may change them.
@@ -162,10 +162,8 @@ def _learn(
         return True
     logged = int(budget.used(learner.steps, learner.seconds) * ROWS)
     evaluated, saved = learner.steps // every, time.monotonic()
-    board = SummaryWriter(
-        str(folder.path.resolve()), purge_step=learner.steps + 1, filename_suffix=f".{saved:.6f}"
-    )
-    with board, closing(learner.run(budget)) as rounds:
+    board = Board(folder.path, learner.steps)
+    with closing(board), closing(learner.run(budget)) as rounds:
         for used in rounds:
             due = learner.steps // every > evaluated
             if due or int(used * ROWS) > logged:
@@ -177,8 +175,7 @@ def _learn(
                     )
                 row |= {"score": evaluate()} if due else {}
                 folder.append_progress(row)
-                for name in sorted(row.keys() - {"steps"}):
-                    board.add_scalar(name, row[name], learner.steps)
+                board.add(row)
                 if report:
                     report(used, row)
                 if row.get("score", -math.inf) >= goal and due:
@@ -187,6 +184,5 @@ def _learn(
                 break
             if 0 < settings.checkpoint_seconds <= time.monotonic() - saved:
                 save_checkpoint(folder.checkpoint, learner.state())
-                board.flush()
                 saved = time.monotonic()
     return False

@@ -90,7 +90,7 @@ class _Inputs(ReachFeatures):
 
 def _paced_for(spec: ArmSpec, first_joint: int) -> ArmSpec:
     """`spec` with steps as much larger as the free part of the arm is shorter than the whole."""
-    lengths = [math.hypot(*part.xyz) for part in (*spec.joints[1:], spec.tool)]
+    lengths = [math.hypot(*joint.xyz) for joint in spec.joints[1:]] + [math.hypot(*spec.tool.xyz)]
     gain = spec.control.step_gain * (sum(lengths) / (sum(lengths[first_joint:]) or sum(lengths)))
     return replace(spec, control=replace(spec.control, step_gain=gain))
 
