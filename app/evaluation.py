@@ -14,7 +14,7 @@ from ..controller.collision import Shapes
 from ..controller.errors import InputError
 from ..controller.files import read_text, write_atomically
 from ..controller.loop import Loop
-from ..controller.policy import Policy
+from ..controller.policy import OnnxPolicy, Policy
 from ..controller.reacher import Reacher
 from ..controller.spec import ArmSpec, Point
 from ..controller.tick import Tick
@@ -95,9 +95,7 @@ def evaluation_targets(
     """Seeded targets (episodes, 3) [m]; for a policy trained on some joints, within their reach."""
     if not 1 <= episodes <= MAX_EPISODES:
         raise InputError(f"The number of episodes is 1 to {MAX_EPISODES:,}, not {episodes}.")
-    metadata = getattr(policy, "metadata", None)
-    free = metadata.training.get("free") if metadata else None
-    subset = None if free is None else np.isin(range(len(spec.joints)), free)
+    subset = policy.free if isinstance(policy, OnnxPolicy) else None
     return draw_targets(Shapes(spec), episodes, np.random.default_rng([seed, 1]), subset)
 
 

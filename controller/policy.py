@@ -9,7 +9,7 @@ import numpy as np
 import onnxruntime
 
 from .arm_file import built_in_arms
-from .arrays import Floats, Ints
+from .arrays import Flags, Floats, Ints
 from .errors import InputError
 from .spec import ArmSpec, Point
 
@@ -95,6 +95,12 @@ class OnnxPolicy:
             return msgspec.json.decode(text, type=ReachMetadata)
         except msgspec.DecodeError as error:
             raise InputError(f"Policy {self.source} has damaged metadata: {error}") from error
+
+    @property
+    def free(self) -> Flags | None:
+        """Which joints it drives, shape (N,), or None if it was trained on them all."""
+        joints = self.metadata.training.get("free")
+        return None if joints is None else np.isin(range(len(self.arm.joints)), joints)
 
     def __call__(self, observation: Floats) -> tuple[Ints, float]:
         inputs = {"observation": observation.astype(np.float32)[None]}

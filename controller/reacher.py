@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .arm import STAY
-from .arrays import Floats, Ints
+from .arrays import Flags, Floats, Ints
 from .errors import InputError
 from .loop import Loop
 from .policy import OnnxPolicy, Policy
@@ -54,8 +54,10 @@ class Reacher:
     """Steers a loop's arm to targets with `policy`."""
 
     def __init__(self, loop: Loop, policy: Policy, tolerance: float | None = None) -> None:
+        self._held: Flags | None = None
         if isinstance(policy, OnnxPolicy):
             policy.require_fit(loop.spec)
+            self._held = None if policy.free is None else ~policy.free
         self.loop, self.policy = loop, policy
         self.tolerance = check_tolerance(loop.spec, tolerance)
         self.error = math.inf  # As of the last tick [m].
@@ -82,6 +84,11 @@ class Reacher:
     def _decide(self, observed: Floats, goal: Floats) -> tuple[Ints, float]:
         if self.loop.folded:
             return self.loop.towards(self._home, self.loop.spec.control.max_step)
+        if self._held is not None and not self._resting:
+            # A policy trained on some joints expects the others at home.
+            astray, control = (self._home - observed) * self._held, self.loop.spec.control
+            if (astray := astray * (np.abs(astray) > 2 * control.min_step)).any():
+                return self.loop.towards(self.loop.reading.setpoint + astray, control.max_step)
         share = math.dist(self.loop.chain.tip(observed), goal) / self.tolerance
         self._near_ticks = self._near_ticks + 1 if share < RESUME_BEYOND else 0
         patient = self._near_ticks * self.loop.spec.period < PATIENCE

@@ -237,3 +237,12 @@ def test_every_pretrained_policy_reaches(name):
     spec = load_arm(name)
     result = score(load_policy(name), name, spec, "batched", evaluation_targets(spec, 20, 0))
     assert result.summary()["success"] >= 0.95
+
+
+def test_joints_that_a_policy_never_learned_are_taken_home(arm, desk7):
+    policy = load_policy("desk7")
+    policy.metadata.training["free"] = [0, 1, 2, 4, 5, 6]
+    with Loop(arm) as loop:
+        reacher = Reacher(loop, policy)
+        sent = [reacher.step(np.array(TARGET)).sent.tolist() for _ in range(20)]
+    assert sent == [[1, 1, 1, 0, 1, 1, 1]] * 20  # The elbow alone, from its rest towards home.
