@@ -10,8 +10,8 @@ from pathlib import Path
 from ..controller.errors import ArmletError
 from ..controller.reacher import Outcome
 from ..controller.tick import Tick
-from .animation import save_animation
 from .reaching import reaching
+from .views.animation import save_animation
 
 # Spread over desk7's workspace [m].
 TARGETS = (

@@ -35,7 +35,7 @@ from .ports import open_port
 from .session import new_recording_path, recorded_loop
 
 if TYPE_CHECKING:
-    from .panel import Panel
+    from .views.panel import Panel
 
 STREAM, STANDARD_INPUT = "-", 0
 MAX_WAIT = 86_400.0  # The longest dwell or time-out [s].
@@ -282,8 +282,8 @@ def _drive(plan: Plan, arm: Arm, log: RunLog, stack: ExitStack, *, yes: bool) ->
 
 
 def _panel(plan: Plan, http_port: int, place: str, stop: threading.Event) -> "Panel":
-    from .panel import Panel
-    from .panel_messages import Setup
+    from .views.panel import Panel
+    from .views.panel_messages import Setup
 
     home = Chain(plan.spec).tip(plan.spec.column("home")).round(3)
     x, y, z = (plan.points[0] if len(plan.points) else home).tolist()

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from armlet.app.refine import refine, save_refinement
+from armlet.app.bringup.refine import refine, save_refinement
 from armlet.controller.arm_file import load_arm
 from armlet.controller.drivers.bus import BusArm
 from armlet.controller.loop import Loop

@@ -14,9 +14,9 @@ import numpy as np
 from msgspec.structs import replace
 from scipy.spatial import KDTree
 
-from armlet.app.arm_layout import random_poses
-from armlet.app.urdf import read_urdf
-from armlet.app.urdf_chain import choose_tip, split_into_bodies
+from armlet.app.modelling.arm_layout import random_poses
+from armlet.app.modelling.urdf import read_urdf
+from armlet.app.modelling.urdf_chain import choose_tip, split_into_bodies
 from armlet.controller.arm_file import load_arm
 from armlet.controller.collision import Shapes
 from armlet.controller.kinematics import Chain

@@ -8,7 +8,7 @@ import numpy as np
 from bus_rig import Rig
 from msgspec.structs import replace
 
-from armlet.app.refine import MARKS, contact_ball
+from armlet.app.bringup.refine import MARKS, contact_ball
 from armlet.controller.arm_file import edit_arm
 from armlet.controller.collision import Shapes
 from armlet.controller.drivers.bus_dialect import COUNT
@@ -27,7 +27,9 @@ def plug_in(monkeypatch, rig, keyboard=None):
     for module in ("ports", "scan"):
         monkeypatch.setattr(f"armlet.app.{module}.SerialLink", lambda port, baud: Cable(rig, baud))
     if keyboard:
-        monkeypatch.setattr("armlet.app.keyboard._open_terminal", lambda: nullcontext(keyboard))
+        monkeypatch.setattr(
+            "armlet.app.bringup.keyboard._open_terminal", lambda: nullcontext(keyboard)
+        )
     return rig
 
 

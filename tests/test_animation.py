@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from PIL import Image, ImageSequence
 
-from armlet.app import animation
-from armlet.app.animation import save_animation
-from armlet.app.arm_drawing import AMBER
 from armlet.app.ports import open_port
+from armlet.app.views import animation
+from armlet.app.views.animation import save_animation
+from armlet.app.views.arm_drawing import AMBER
 from armlet.controller.arm_file import built_in_arms, load_arm
 from armlet.controller.errors import InputError
 from armlet.controller.loop import Loop

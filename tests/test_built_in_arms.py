@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pybullet_oracle import pybullet_tips
 
-from armlet.app.arm_layout import random_poses
+from armlet.app.modelling.arm_layout import random_poses
 from armlet.controller.arm_file import built_in_arms, load_arm
 from armlet.controller.collision import Shapes
 from armlet.controller.kinematics import Chain

@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from armlet.app.capsule_fit import distance_to_segment, fit_capsules
-from armlet.app.urdf_surfaces import rods
+from armlet.app.modelling.capsule_fit import distance_to_segment, fit_capsules
+from armlet.app.modelling.urdf_surfaces import rods
 
 
 @settings(max_examples=20)

@@ -3,7 +3,7 @@ from bus_owner import PORT, plug_in, with_zeros
 from bus_rig import Rig, bus_spec, served
 from msgspec.structs import replace
 
-from armlet.app.doctor import examine
+from armlet.app.bringup.doctor import examine
 from armlet.controller.drivers import feetech as sts
 from armlet.controller.drivers.bus_dialect import SYNC_READ
 from armlet.controller.link import SerialLink
@@ -62,7 +62,7 @@ def test_the_factory_baud_of_a_dynamixel_is_too_slow(monkeypatch):
 def test_the_latency_timer_is_named(rig, monkeypatch, tmp_path):
     (tmp_path / "ttyACM0").mkdir()
     (tmp_path / "ttyACM0" / "latency_timer").write_text("16\n")
-    monkeypatch.setattr("armlet.app.doctor.USB_SERIAL", tmp_path)
+    monkeypatch.setattr("armlet.app.bringup.doctor.USB_SERIAL", tmp_path)
     assert "echo 1" in complaints(rig.spec)["latency timer"].fix
 
 

@@ -19,7 +19,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from armlet.app.flash import MAIN, PACKAGE, firmware_files
+from armlet.app.bringup.flash import MAIN, PACKAGE, firmware_files
 from armlet.controller.drivers.pico import PicoArm, configuration
 from armlet.controller.errors import Cause
 from armlet.controller.link import SerialLink

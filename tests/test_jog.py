@@ -9,7 +9,7 @@ import pytest
 from bus_owner import PORT, Typist, plug_in, write_arm
 from bus_rig import Rig
 
-from armlet.app.keyboard import key_names
+from armlet.app.bringup.keyboard import key_names
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ import pytest
 from msgspec.structs import replace
 from pybullet_oracle import pybullet_tips
 
-from armlet.app.arm_layout import random_poses
-from armlet.app.urdf import read_urdf
-from armlet.app.urdf_chain import choose_tip, joint_range, roll_pitch_yaw
-from armlet.app.urdf_surfaces import link_surface
+from armlet.app.modelling.arm_layout import random_poses
+from armlet.app.modelling.urdf import read_urdf
+from armlet.app.modelling.urdf_chain import choose_tip, joint_range, roll_pitch_yaw
+from armlet.app.modelling.urdf_surfaces import link_surface
 from armlet.controller.arm_file import load_arm
 from armlet.controller.collision import Shapes
 from armlet.controller.kinematics import Chain, pose_matrix

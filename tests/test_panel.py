@@ -13,11 +13,11 @@ import msgspec
 import numpy as np
 import pytest
 
-from armlet.app.panel import Panel
-from armlet.app.panel_messages import Setup
-from armlet.app.panel_page import joint_table
 from armlet.app.ports import open_port
 from armlet.app.running import Pacer
+from armlet.app.views.panel import Panel
+from armlet.app.views.panel_messages import Setup
+from armlet.app.views.panel_page import joint_table
 from armlet.controller.arm import STAY
 from armlet.controller.errors import SafetyStop
 from armlet.controller.following import Follower

@@ -5,7 +5,7 @@ import pytest
 from bus_owner import PORT, plug_in, write_arm
 from bus_rig import Rig, bus_spec
 
-from armlet.app.park import drop
+from armlet.app.bringup.park import drop
 from armlet.controller.arm_file import edit_arm
 from armlet.controller.drivers.bus_dialect import SYNC_READ
 
@@ -75,7 +75,7 @@ def test_a_limp_arm_is_not_switched_on(monkeypatch, park):
 def test_releasing_in_place_is_a_separate_act_that_asks(holding, park, monkeypatch):
     rig = holding()
     rig.plant.temperature[0], pose = 68, rig.plant.angles
-    monkeypatch.setattr("armlet.app.by_hand.ask", lambda question: "")
+    monkeypatch.setattr("armlet.app.bringup.by_hand.ask", lambda question: "")
     assert (park("--yes")[0], park("--release")[0]) == (3, 2)
     assert rig.plant.powered.all()
     assert park("--release", "--yes")[0] == 0

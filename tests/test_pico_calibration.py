@@ -9,9 +9,9 @@ import pytest
 from bus_owner import Owner
 from msgspec.structs import replace
 
-from armlet.app import pico_calibration
+from armlet.app.bringup import pico_calibration
+from armlet.app.bringup.pico_taps import COUNT
 from armlet.app.mock_file import write_mock_file
-from armlet.app.pico_taps import COUNT
 from armlet.controller.arm_file import BUILT_IN, load_arm
 from armlet.controller.drivers.pico import PicoArm
 from armlet.controller.loop import Loop

@@ -6,7 +6,7 @@ from bus_owner import PORT, Owner, plug_in, with_zeros, write_arm
 from bus_rig import Rig, bus_spec
 from msgspec.structs import replace
 
-from armlet.app.refine import Refinement, save_refinement
+from armlet.app.bringup.refine import Refinement, save_refinement
 from armlet.controller.arm_file import load_arm
 from armlet.controller.drivers.bus import BusArm
 from armlet.controller.workspace import draw_poses

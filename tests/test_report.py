@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from armlet.app.evaluation import Episode, Evaluation
-from armlet.app.report_page import BINS, curve, new_chart
 from armlet.app.run_folder import RunFolder
+from armlet.app.views.report_page import BINS, curve, new_chart
 from armlet.controller.arm import Reading
 from armlet.controller.errors import Cause, Fault
 from armlet.controller.kinematics import Chain

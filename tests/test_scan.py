@@ -5,7 +5,7 @@ from bus_owner import PORT, plug_in
 from bus_rig import KINDS, Rig, bus_spec
 from msgspec.structs import replace
 
-from armlet.app.scan import Answer, scan
+from armlet.app.bringup.scan import Answer, scan
 from armlet.controller.drivers import dynamixel
 from armlet.controller.drivers.bus_dialect import READ
 from armlet.controller.spec import Driver
@@ -28,7 +28,7 @@ def test_it_finds_the_protocol_the_baud_and_every_servo(monkeypatch, kind, baud,
 
 def test_it_recognises_a_pico(monkeypatch, desk7):
     link = MockLink(make_device(Plant(mock_calibrated(desk7), "batched")))
-    monkeypatch.setattr("armlet.app.scan.SerialLink", lambda port, baud: link)
+    monkeypatch.setattr("armlet.app.bringup.scan.SerialLink", lambda port, baud: link)
     assert [answer.kind for answer in scan(PORT)] == ["pico"]
 
 

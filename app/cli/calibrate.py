@@ -43,19 +43,19 @@ def command(
         raise InputError(f"--from-lerobot is for bus servos, and the driver in {file} is pico.")
 
     if refine:
-        from ..refine import refine_file
+        from ..bringup.refine import refine_file
 
         lines = refine_file(file, spec, port)
     elif from_lerobot:
-        from ..lerobot import calibrate_from_lerobot
+        from ..bringup.lerobot import calibrate_from_lerobot
 
         lines = calibrate_from_lerobot(file, spec, port, from_lerobot, yes=yes)
     elif spec.driver.kind == "pico":
-        from ..pico_calibration import calibrate_pico
+        from ..bringup.pico_calibration import calibrate_pico
 
         lines = calibrate_pico(file, port, yes=yes)
     else:
-        from ..bus_calibration import calibrate_by_hand
+        from ..bringup.bus_calibration import calibrate_by_hand
 
         lines = calibrate_by_hand(file, spec, port)
     for line in lines:

@@ -15,7 +15,7 @@ def command(arm: options.Arm, *, port: options.Port) -> int:
     Example: `armlet doctor --arm my_arm.toml --port /dev/ttyACM0`
     """
     from ...controller.arm_file import load_arm
-    from ..doctor import examine
+    from ..bringup.doctor import examine
 
     if port in ("pybullet", "batched"):
         raise InputError(f"The port {port} has no device to check. Use mock or a serial port.")

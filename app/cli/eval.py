@@ -72,7 +72,7 @@ def command(
     targets = evaluation_targets(spec, episodes, seed, model)
     if animation:
         require("PIL", "sim")
-        from ..animation import check_animation_path, save_animation
+        from ..views.animation import check_animation_path, save_animation
 
         check_animation_path(animation)
     require_new(*filter(None, (out, animation)))

@@ -9,7 +9,7 @@ def command(*, port: str) -> None:
     port
         The board's serial port; `armlet scan` lists them.
     """
-    from ..flash import flash
+    from ..bringup.flash import flash
     from .output import results
 
     if kept := flash(port):

@@ -13,9 +13,9 @@ def command(arm: options.Arm, *, port: options.Port, yes: options.Yes = False) -
     Example: `armlet jog --arm my_arm.toml --port /dev/ttyACM0`
     """
     from ...controller.arm_file import load_arm
+    from ..bringup.jog import jog
+    from ..bringup.keyboard import open_keyboard
     from ..consent import SIMULATED_PORTS, confirm_motion
-    from ..jog import jog
-    from ..keyboard import open_keyboard
     from ..ports import open_port
     from ..running import Pacer
     from ..session import recorded_loop

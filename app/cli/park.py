@@ -23,9 +23,9 @@ def command(
         Switch torque off where the arm is, without moving it first. It falls unless supported.
     """
     from ...controller.arm_file import load_arm
-    from ..by_hand import has_torque, require_yes
+    from ..bringup.by_hand import has_torque, require_yes
+    from ..bringup.park import park, require_rest_pose
     from ..consent import SIMULATED_PORTS, confirm_motion
-    from ..park import park, require_rest_pose
     from ..ports import open_port
 
     spec = load_arm(arm)

@@ -8,7 +8,7 @@ from ...controller.errors import InputError
 from .output import messages, results
 
 if TYPE_CHECKING:
-    from ..scan import Answer
+    from ..bringup.scan import Answer
 
 NOTHING_FOUND = 1
 
@@ -35,8 +35,8 @@ def command(
     yes
         With --set-id, write without asking first.
     """
-    from .. import scan
-    from ..by_hand import require_yes
+    from ..bringup import scan
+    from ..bringup.by_hand import require_yes
     from ..consent import SIMULATED_PORTS
 
     if port in SIMULATED_PORTS:
@@ -57,7 +57,7 @@ def command(
 
 
 def _scan_adapters(*, thorough: bool) -> int:
-    from ..scan import scan, usb_ports
+    from ..bringup.scan import scan, usb_ports
 
     ports, found = usb_ports(), False
     if not ports:

@@ -19,11 +19,11 @@ def command(arm: options.Arm, *, port: options.Port, out: Path) -> None:
         The CSV file to write (x,y,z in metres). An existing file is never overwritten.
     """
     from ...controller.arm_file import load_arm
-    from ..by_hand import require_hands
-    from ..keyboard import open_keyboard
+    from ..bringup.by_hand import require_hands
+    from ..bringup.keyboard import open_keyboard
+    from ..bringup.teach import teach
     from ..outputs import require_new
     from ..ports import open_port
-    from ..teach import teach
 
     spec = load_arm(arm)
     require_new(out)

@@ -1,0 +1,1 @@
+"""Making arm files: from another arm, or from a URDF."""

@@ -1,0 +1,1 @@
+"""What people look at: the animation, the live panel and reports."""
