@@ -139,10 +139,13 @@ def test_q_learning_takes_the_cliffs_edge_and_sarsa_a_safer_path(cli, algo, on_e
     [
         ("InvertedDoublePendulum-v4", None, 9300),
         ("InvertedDoublePendulum-v4", 5, 9300),
-        ("Reacher-v4", None, -5),
+        ("Reacher-v4", None, -4.5),
     ],
 )
 def test_mujoco_tasks_are_learned(env, bins, goal):
     pytest.importorskip("mujoco")
-    settings = LearnSettings(env=env, bins=bins, stop_at=goal, evaluate_episodes=3, episodes=3)
+    episodes = 50 if env == "Reacher-v4" else 3  # Its return depends much on the target drawn.
+    settings = LearnSettings(
+        env=env, bins=bins, stop_at=goal, evaluate_episodes=episodes, episodes=3
+    )
     assert learn(settings, Path("run"))["reached"]
