@@ -24,7 +24,7 @@ TOWARDS = {
 
 def plug_in(monkeypatch, rig, keyboard=None):
     """Make every serial port lead to `rig`, and the terminal to `keyboard`."""
-    for module in ("ports", "scan"):
+    for module in ("ports", "bringup.scan"):
         monkeypatch.setattr(f"armlet.app.{module}.SerialLink", lambda port, baud: Cable(rig, baud))
     if keyboard:
         monkeypatch.setattr(

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from armlet.app import learning
-from armlet.app.cli import COMMANDS, app
+from armlet.app.cli import COMMANDS, _application
 from armlet.policies import reach_learner
 
 ROOT = Path(__file__).parents[1]
@@ -33,12 +33,12 @@ def commands(text):
 def test_commands_parse_and_links_and_paths_exist(page):
     for _, text in blocks(page, "sh", "console", ""):
         for arguments in commands(text):
-            assert app.parse_args(arguments, exit_on_error=False)
+            assert _application(arguments).parse_args(arguments, exit_on_error=False)
     text = page.read_text()
     for link in re.findall(r"\]\((?!https?:)([^)#]+)", text):
         assert (page.parent / link).exists(), link
     folders = "app|benchmarks|controller|firmware|policies|sim|tests"
-    for path in re.findall(rf"(?<![\w/.])(?:{folders})/[\w/-]+\.(?:py|toml)", text):
+    for path in re.findall(rf"(?<![\w/.])(?:{folders})/[a-z0-9_/-]+\.(?:py|toml)", text):
         assert (ROOT / path).exists(), path
 
 
