@@ -1,12 +1,15 @@
 """SAC set up for any Gymnasium task, and the export of every learner of one."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from copy import deepcopy
 from typing import Annotated, Any, Literal
 
+import torch
 from msgspec import Meta
 
 from ..controller.arrays import AnyArray, Floats
 from ..controller.errors import InputError
+from .checkpoint import State
 from .copies import Copies
 from .export import export_actor, finish_model
 from .gaussian import GaussianHead
@@ -16,6 +19,8 @@ from .sac import Count, Layers, SacSettings, Share
 from .spaces import MAX_FEATURES, Actions
 from .tabular import Tabular
 from .trainer import Trainer
+
+CANDIDATES = 6  # Policies, evenly spaced over the budget, of which the best is exported.
 
 
 class GymSacSettings(SacSettings, frozen=True):
@@ -56,6 +61,42 @@ class GymSac(Trainer):
             )
         head = head_for(env.actions, settings)
         super().__init__(env, env.observations.features, head, settings, seed)
+        self._earlier: list[State] = []
+
+    def _round(self, used: float) -> None:
+        if used * CANDIDATES >= len(self._earlier) + 1:
+            self._earlier.append(self._policy())
+        super()._round(used)
+
+    def _policy(self) -> State:
+        weights = self.sac.actor.weights.numpy(force=True)
+        return deepcopy({"actor": weights, "scaler": self.scaler and self.scaler.state()})
+
+    def _adopt(self, policy: State) -> None:
+        self.sac.actor.weights.copy_(torch.from_numpy(policy["actor"]))
+        self.sac.actor.refresh()
+        if self.scaler:
+            self.scaler.restore(policy["scaler"])
+
+    def keep_best(self, score: Callable[[], float]) -> None:
+        """Act from now on as whichever policy, the last or an earlier one, gets the best `score`.
+
+        SAC can lose a skill once its replay holds nothing but success.
+        """
+
+        def tried(policy: State) -> float:
+            self._adopt(policy)
+            return score()
+
+        self._adopt(max([self._policy(), *reversed(self._earlier)], key=tried))
+
+    def state(self) -> State:
+        # A copy, since `keep_best` may change the actor while the checkpoint is being written.
+        return deepcopy(super().state()) | {"earlier": self._earlier}
+
+    def restore(self, state: State) -> None:
+        super().restore(state)
+        self._earlier = state["earlier"]
 
     def act_greedily(self, observations: Floats) -> AnyArray:
         """Packed observations → the environment's actions."""

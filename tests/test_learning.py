@@ -149,3 +149,23 @@ def test_mujoco_tasks_are_learned(env, bins, goal):
         env=env, bins=bins, stop_at=goal, evaluate_episodes=episodes, episodes=3
     )
     assert learn(settings, Path("run"))["reached"]
+
+
+def test_an_earlier_policy_is_kept_if_it_scores_best():
+    from armlet.policies.budget import Budget
+    from armlet.policies.copies import Copies
+    from armlet.policies.gym_learner import GymSac
+
+    settings = GymSacSettings(gamma=0.9, warm_up=10, hidden=(8,), batch=8)
+    learner = GymSac(Copies([toy_envs.Match()], None), settings, 0)
+    list(learner.run(Budget(120)))
+    seen = []
+
+    def score():
+        seen.append(learner.sac.actor.weights.clone())
+        return len(seen) == 3
+
+    learner.keep_best(score)
+    assert [bool((learner.sac.actor.weights == weights).all()) for weights in seen] == [
+        place == 2 for place in range(6)
+    ]
