@@ -20,6 +20,7 @@ from .limits import JointLimits
 from .servo import Figures
 
 FREE, AT_LIMIT = -1, -2  # Reasons; any other is an index into `Shapes.between`.
+PROBE = 0.001  # For slopes [rad].
 SHORTEST = 0.3  # A step is shortened to this share of itself before any joint is dropped.
 
 
@@ -90,7 +91,8 @@ class Guard:
         middle, half = (sweep[0] + sweep[1]) / 2, (sweep[1] - sweep[0]) / 2
         # The sweep's edge on the side of the move is at or past the setpoint, so this errs wide.
         ahead = np.where(change > 0, half, -half) + change
-        offsets = np.stack([ahead, -half, half] if half.any() else [ahead], axis=1)
+        probe = np.full_like(ahead, PROBE)
+        offsets = np.stack([probe, ahead, -half, half] if half.any() else [probe, ahead], axis=1)
         count = middle.shape[1]
         poses = np.empty((len(middle), 1 + offsets.shape[1] * count, count), self.shapes.dtype)
         poses[:, 1:] = (offsets[..., None] * self._one_joint).reshape(len(middle), -1, count)
@@ -98,6 +100,12 @@ class Guard:
         poses += middle[:, None]
         gaps = self.shapes.gaps(self.shapes.chain.frames(poses))
         narrowing = (gaps[:, :1] - gaps[:, 1:]).reshape(*offsets.shape, -1)
+        # Two joints that each pass a corner may hit it together. Distance to a convex shape never
+        # falls faster than its tangent, so the tangent covers that, and the samples cover arcs.
+        tangent = narrowing[:, :1] * (offsets[:, 1:, :, None] / PROBE)
+        narrowing = np.maximum(
+            narrowing[:, 1:], tangent * (np.abs(narrowing[:, :1]) > self._rounding)
+        )
         swept = narrowing[:, 1:].max(axis=1, initial=0.0)
         harm = narrowing[:, 0] - swept
         return gaps[:, 0], swept.sum(axis=1), harm * (harm > self._rounding)

@@ -142,3 +142,17 @@ def test_a_host_kept_setpoint_obeys_the_same_limits(desk7):
     home = desk7.column("home")
     stepped = JointLimits(desk7).stepped(home, home - only(0, 0.24), np.full(7, 2), 1.0)
     np.testing.assert_allclose(stepped - home, [0] + [0.04] * 6)
+
+
+def test_joints_that_each_miss_a_box_do_not_hit_it_together(desk7):
+    spec = replace(desk7, keep_out=(KeepOut((0.17, -0.03, 0.0), (0.27, 0.03, 0.12)),))
+    shapes, rng = Shapes(spec), np.random.default_rng(0)
+    poses = rng.uniform(spec.column("lower"), spec.column("upper"), (20_000, 7))
+    box = shapes.gaps(shapes.chain.frames(poses))[:, shapes.keep_out_gaps].min(axis=1)
+    poses = poses[(box > 0.005) & (box < 0.03)]
+    half = rng.uniform(0, 0.07, poses.shape) * (rng.random(poses.shape) < 0.5)
+    width, swept, _ = Guard(shapes)._gaps(np.stack([poses - half, poses + half]), 0 * poses)
+    corners = poses + half * rng.choice([-1, 1], (30, *poses.shape))
+    truth = shapes.gaps(shapes.chain.frames(corners)).min(axis=0)
+    near = (width - swept < 0.01) & (width > 0.005)
+    assert (width - swept - truth)[near].max() < 0.001

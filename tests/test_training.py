@@ -15,7 +15,9 @@ def hits(path):
 
 
 def test_an_untrained_policy_reaches_nothing(cli):
-    assert cli("train", "--arm", "iiwa", "--steps", 0, "--out", "run", "--set", "episodes=1")[0] == 0
+    assert (
+        cli("train", "--arm", "iiwa", "--steps", 0, "--out", "run", "--set", "episodes=1")[0] == 0
+    )
     assert hits("run/policy.onnx") < 0.05
 
 
