@@ -17,13 +17,14 @@ class Starts:
 
     def __init__(self, shapes: Shapes, free: Flags | None, rng: np.random.Generator) -> None:
         self._shapes, spec = shapes, shapes.spec
-        home, spread, rest = spec.column("home"), spec.column("spread"), _unfolded_rest(shapes)
+        home, spread = spec.column("home"), spec.column("spread")
+        moves = np.True_ if free is None else free
+        rest = _unfolded(shapes, np.where(moves, spec.rest, home))
         regions = [
             (1 - REST_SHARE - ANYWHERE_SHARE, home - spread, home + spread),
             (ANYWHERE_SHARE, spec.column("lower"), spec.column("upper")),
             (REST_SHARE, rest - REST_SPREAD, rest + REST_SPREAD),
         ]
-        moves = np.True_ if free is None else free
         self.poses = np.concatenate(
             [
                 draw_poses(shapes, int(share * POOL), rng, *np.where(moves, bounds, home))
@@ -42,9 +43,9 @@ class Starts:
         return options[clear.argmax(axis=0), np.arange(len(frames))]
 
 
-def _unfolded_rest(shapes: Shapes) -> Floats:
+def _unfolded(shapes: Shapes, rest: Floats) -> Floats:
     """Where the policy takes over from a folded arm, on the way from rest to home."""
     spec = shapes.spec
-    line = np.linspace(spec.rest, spec.column("home"), 50)
+    line = np.linspace(rest, spec.column("home"), 50)
     clear = shapes.clearance(shapes.chain.frames(line)) > spec.control.clearance
     return line[clear.argmax() if clear.any() else -1]

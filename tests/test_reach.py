@@ -97,3 +97,11 @@ def test_stable_baselines3_trains_on_it_unchanged():
     before = model.policy.parameters_to_vector()
     assert model.learn(256).num_timesteps == 256
     assert (model.policy.parameters_to_vector() != before).any()
+
+
+@pytest.mark.parametrize("first", [1, 2, 3])
+def test_a_subset_of_a_folded_arm_starts_clear_with_the_other_joints_at_home(first):
+    env = ReachVectorEnv(200, "so101", free=range(first, 5))
+    angles = env.reset(seed=0)[0][:, :5]
+    assert np.allclose(angles[:, :first], env.arm.column("home")[:first])
+    assert env.shapes.clearance(env.chain.frames(angles)).min() > 0
