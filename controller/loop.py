@@ -8,6 +8,7 @@ from types import TracebackType
 from typing import Self
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from .arm import STAY, Arm, Reading
 from .arrays import Floats, Ints
@@ -57,6 +58,8 @@ class Loop:
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
             cleanup.enter_context(stop_on_signals(self.stop, then=self._interrupt_pause))
+            # BLAS would split the guard's products over threads, which then spin between ticks.
+            cleanup.enter_context(threadpool_limits(1, "blas"))
             self.reading: Reading = self.arm.read()
             self.supervisor.check(self.reading, self.arm.clock.now())
             self._require_plausible_pose()

@@ -7,6 +7,7 @@ from contextlib import suppress
 import numpy as np
 import pytest
 from msgspec.structs import replace
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import armlet
 from armlet import InputError, Loop, Reacher, SafetyStop, load_arm, load_policy
@@ -246,3 +247,14 @@ def test_joints_that_a_policy_never_learned_are_taken_home(arm, desk7):
         reacher = Reacher(loop, policy)
         sent = [reacher.step(np.array(TARGET)).sent.tolist() for _ in range(20)]
     assert sent == [[1, 1, 1, 0, 1, 1, 1]] * 20  # The elbow alone, from its rest towards home.
+
+
+def test_no_blas_thread_is_left_to_spin_between_ticks(arm):
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    with threadpool_limits(2, "blas"):
+        before = threads()
+        with Loop(arm):
+            assert threads() <= {1}
+        assert threads() == before
