@@ -1,5 +1,6 @@
 """Take a servo robot arm from simulation to hardware. Names load when first used."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,9 @@ if TYPE_CHECKING:
     from armlet.controller.policy import load_policy
     from armlet.controller.reacher import Outcome, Reacher
     from armlet.controller.recording import load_recording
+
+# onnxruntime otherwise reports to its makers, from a thread beside the control loop.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __all__ = [
     "Arm",
