@@ -1,7 +1,8 @@
 """The one interface to an arm, simulated or serial."""
 
-from dataclasses import dataclass
 from typing import Protocol
+
+from msgspec import Struct
 
 from .arrays import Floats, Ints
 from .clock import Clock
@@ -11,8 +12,7 @@ from .spec import ArmSpec
 LEFT, STAY, RIGHT = 0, 1, 2
 
 
-@dataclass(frozen=True, slots=True)
-class Reading:
+class Reading(Struct, frozen=True):
     """One sample of an arm. Arrays have shape (N,); None means the device cannot tell."""
 
     time: float  # When it was sampled, on the arm's clock [s].

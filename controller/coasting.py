@@ -55,5 +55,5 @@ class Sweep:
         offset = resting - setpoint
         doubt = np.minimum(np.maximum(worst - offset, -self._travel), self._travel)
         ends = self._in_flight + offset
-        ends = np.concatenate([ends, ends + doubt, [angles, coasted]])
-        return np.array([ends.min(axis=0), ends.max(axis=0)])
+        ends = np.concatenate([ends, ends + doubt, angles[None], coasted[None]])
+        return np.array([np.minimum.reduce(ends), np.maximum.reduce(ends)])

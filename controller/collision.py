@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .arrays import AnyArray, Floats
+from .arrays import AnyArray, Floats, Ints
 from .kinematics import Chain
 from .spec import ArmSpec, Box
 
 BASE = -1
+ALL = slice(None)
 SPHERE_SPACING = 1.0  # In radii. Spheres then need 12% more radius to cover their capsule.
 MAX_SPHERES_PER_CAPSULE = 12
 
@@ -30,6 +31,25 @@ def box_distance(points: AnyArray, box: Box, dtype: DTypeLike, xp: Any = np) -> 
 
 def _length(vectors: Floats) -> Floats:
     return np.sqrt(np.einsum("...ik,...ik->...k", vectors, vectors))
+
+
+def _levers(chain: Chain, frames: Floats, links: Ints, centres: Floats) -> Floats:
+    """The furthest [m] that each sphere can get from each joint's axis in any pose, shape (N, S).
+
+    `centres` (3, S) are where they are at `frames`. The bound is the way along the arm: from the
+    axis to the next joint towards the sphere, from joint to joint, then out to the sphere.
+    """
+    origins, axes = chain.origins(frames), chain.axes(frames)
+    along = np.append(0, np.cumsum(_length(np.diff(origins))))
+    joint = np.arange(chain.count)[:, None]
+    beyond = links >= joint
+    last = np.where(beyond, links, links + 1)  # The joint by which the way enters a sphere's link.
+    first = joint + np.sign(last - joint)
+    out = centres[:, None] - origins[:, last]
+    direct = last == joint
+    leg = np.where(direct, out, origins[:, first] - origins[:, joint])
+    off_axis = np.linalg.norm(np.cross(axes[..., None], leg, axis=0), axis=0)
+    return off_axis + ~direct * (np.abs(along[last] - along[first]) + np.linalg.norm(out, axis=0))
 
 
 class Shapes:
@@ -65,6 +85,18 @@ class Shapes:
         self._moving, self._moving_radii = spheres[:, moving], cover[moving].astype(dtype)
         self._body, self._body_radii = spheres[:, body], cover[body].astype(dtype)
 
+        # Only a joint between two spheres changes their gap, by at most the shorter one's lever.
+        levers = _levers(chain, home, links, chain.locate(home, spheres))
+        carried = links >= np.arange(chain.count)[:, None]
+        inner = np.minimum((levers * ~carried)[:, first], (levers * carried)[:, second])
+        outer = levers * carried
+        falling = outer[:, low]
+        falling[0] *= math.hypot(*chain.axes(home)[:2, 0])  # An upright first joint lowers nothing.
+        # The fastest that each joint can close each gap, in any pose [m/rad], shape (N, G).
+        self.rates = np.hstack(
+            [inner[:, checked], falling, *[outer[:, moving]] * len(spec.keep_out)]
+        )
+
         names = [*spec.names, "base"]
         self.self_gaps = slice(0, len(self._span))
         self.table_gaps = slice(len(self._span), len(self._span) + int(low.sum()))
@@ -74,14 +106,17 @@ class Shapes:
         self.between += [(names[link], "the table") for link in links[low]]
         self.between += [(names[link], box.name) for box in spec.keep_out for link in links[moving]]
 
-    def gaps(self, frames: Floats) -> Floats:
-        """Every gap [m] for `frames` from `Chain.frames`, shape [..., G]; negative on contact."""
-        inner = _length(self.chain.locate(frames, self._apart)) - self._span
+    def gaps(self, frames: Floats, pairs: Ints | slice = ALL) -> Floats:
+        """Every gap [m] for `frames` from `Chain.frames`, shape [..., G]; negative on contact.
+
+        `pairs` chooses among the first of them, `self_gaps`.
+        """
+        inner = _length(self.chain.locate(frames, self._apart[:, pairs])) - self._span[pairs]
         return np.concatenate([inner, self.outer_gaps(frames)], axis=-1)
 
     def outer_gaps(self, frames: Floats) -> Floats:
         """The last of `gaps`: those to the table and to keep-out boxes."""
-        parts = [frames[..., 2, :] @ self._low - self._low_radii]
+        parts = [self.chain.locate(frames[..., 2:, :], self._low)[..., 0, :] - self._low_radii]
         if self.spec.keep_out:
             centres = self.chain.locate(frames, self._moving)
             for box in self.spec.keep_out:
@@ -94,7 +129,8 @@ class Shapes:
 
     def body_gap(self, frames: Floats, target: Floats) -> Floats:
         """Between the target ball [..., 3] and the arm less its tool links [m], shape [...]."""
-        offsets = self.chain.locate(frames, self._body) - target[..., None].astype(self.dtype)
+        ball = target.astype(self.dtype, order="F")[..., None]
+        offsets = self.chain.locate(frames, self._body) - ball
         nearest = (_length(offsets) - self._body_radii).min(axis=-1, initial=np.inf)
         return nearest - self.spec.workspace.ball_radius
 

@@ -50,10 +50,13 @@ class Compensator:
 
     def update(self, setpoint: Floats, angles: Floats) -> Floats:
         """Take the setpoint of the tick just ended and the fresh angles; return the estimate."""
-        self._models.advance(setpoint, self._substeps)
+        self._models.turn(setpoint, self._substeps)
         surprise = angles - self._models.motor - self._offsets
         self._offsets += self._gain * surprise
         self._misfit = self._keep * self._misfit + surprise * surprise
         # Weights, not a winner, so that the estimate never jumps from one pace to another.
-        weights = ((self._misfit.min(axis=0) + 1e-9) / (self._misfit + 1e-9)) ** 4
-        return self._models.goal[0] + (weights * self._offsets).sum(axis=0) / weights.sum(axis=0)
+        spread = self._misfit + 1e-9
+        spread *= spread
+        weights = 1 / (spread * spread)
+        offset = np.add.reduce(weights * self._offsets) / np.add.reduce(weights)
+        return self._models.goal[0] + offset

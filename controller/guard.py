@@ -6,6 +6,8 @@ width now, less the harm that each joint can do alone. A move is shortened until
 case keeps the clearance; if that leaves too little, the most harmful joints are dropped. Where a
 gap is already too narrow, only joints that do it no harm may move, so an arm that starts too
 near something can leave and cannot come nearer.
+
+Most gaps are so wide that no motion within the box could close them, and are spared that search.
 """
 
 from typing import NamedTuple
@@ -15,7 +17,7 @@ import numpy as np
 from .arm import STAY
 from .arrays import Floats, Ints
 from .coasting import greatest_give
-from .collision import Shapes
+from .collision import ALL, Shapes
 from .limits import JointLimits
 from .servo import Figures
 
@@ -54,27 +56,35 @@ class Guard:
         `sweep` (2, arms, N) holds the least and greatest angle that each joint may yet pass
         through if the setpoint froze now.
         """
-        size = np.where(size > 0, np.minimum(size, self.limits.max_step), 0.0)
+        size = np.fmin(np.fmax(size, 0.0), self.limits.max_step)
         asked = (action - STAY) * (size[:, None] > 0)
-        move = self.limits.allowed(setpoint, angles, asked, size[:, None])
         # A sagging or coasting joint is further along than its setpoint says.
-        front = np.where(move > 0, sweep[1], sweep[0])
-        move = self.limits.allowed(front - move * self._slack, front, move, size[:, None])
-        reason = np.where((move != asked).any(axis=1), AT_LIMIT, FREE)
-        if move.any() and self.shapes.between:  # A lone upright joint has no gaps.
+        least = np.minimum(setpoint, sweep[0] + self._slack)
+        greatest = np.maximum(setpoint, sweep[1] - self._slack)
+        move = self.limits.allowed(setpoint, angles, asked, size[:, None], (least, greatest))
+        reason = np.where(np.logical_or.reduce(move != asked, axis=1), AT_LIMIT, FREE)
+        if np.count_nonzero(move):
             size = size * self._keep_clear(sweep, move, size, reason)
         return Verdict(move + STAY, size, reason)
 
-    def _keep_clear(self, sweep: Floats, move: Ints, size: Floats, reason: Ints) -> Floats:
+    def _keep_clear(self, sweep: Floats, move: Ints, size: Floats, reason: Ints) -> Floats | float:
         """Drop joints from `move` and fill in `reason`; return the share of the step to take."""
-        width, swept, harm = self._gaps(sweep, move * size[:, None])
+        shapes, change = self.shapes, move * size[:, None]
+        middle, half = (sweep[0] + sweep[1]) / 2, (sweep[1] - sweep[0]) / 2
+        most_harm = (half + np.abs(change)) @ shapes.rates
+        at_risk = shapes.gaps(shapes.chain.frames(middle)) - most_harm < self.clearance
+        if not np.count_nonzero(at_risk):
+            return 1.0
+        pairs = np.flatnonzero(at_risk[:, shapes.self_gaps].any(axis=0))
+        index = np.append(pairs, np.arange(shapes.self_gaps.stop, len(shapes.between)))
+        width, swept, harm = self._gaps(middle, half, change, pairs)
         room, arms = width - swept - self.clearance, np.arange(len(move))
         while True:
             total = (harm * np.abs(move[..., None])).sum(axis=1)
             shares = np.divide(room, total, out=np.ones_like(room), where=total > 0)
             gap = shares.argmin(axis=1)
             share = np.minimum(shares[arms, gap], 1.0)
-            reason[share < 1] = gap[share < 1]
+            reason[share < 1] = index[gap[share < 1]]
             unsafe = np.flatnonzero(share < SHORTEST)
             if not len(unsafe):
                 return share
@@ -85,10 +95,11 @@ class Guard:
             spare = width[tightest] - self.clearance - SHORTEST * total[tightest]
             move[unsafe[(spare > 0) & (swept[tightest] > self.clearance)]] = 0
 
-    def _gaps(self, sweep: Floats, change: Floats) -> tuple[Floats, Floats, Floats]:
-        """Each gap's width and what the sweep may take from it, both (arms, G), and the further
-        harm of each joint's `change` (arms, N, G)."""
-        middle, half = (sweep[0] + sweep[1]) / 2, (sweep[1] - sweep[0]) / 2
+    def _gaps(
+        self, middle: Floats, half: Floats, change: Floats, pairs: Ints | slice = ALL
+    ) -> tuple[Floats, Floats, Floats]:
+        """For the sweep `middle` ± `half`: each gap's width and what the sweep may take from it,
+        both (arms, G), and the further harm of each joint's `change` (arms, N, G)."""
         # The sweep's edge on the side of the move is at or past the setpoint, so this errs wide.
         ahead = np.where(change > 0, half, -half) + change
         probe = np.full_like(ahead, PROBE)
@@ -98,14 +109,12 @@ class Guard:
         poses[:, 1:] = (offsets[..., None] * self._one_joint).reshape(len(middle), -1, count)
         poses[:, 0] = 0
         poses += middle[:, None]
-        gaps = self.shapes.gaps(self.shapes.chain.frames(poses))
+        gaps = self.shapes.gaps(self.shapes.chain.frames(poses), pairs)
         narrowing = (gaps[:, :1] - gaps[:, 1:]).reshape(*offsets.shape, -1)
         # Two joints that each pass a corner may hit it together. Distance to a convex shape never
         # falls faster than its tangent, so the tangent covers that, and the samples cover arcs.
-        tangent = narrowing[:, :1] * (offsets[:, 1:, :, None] / PROBE)
-        narrowing = np.maximum(
-            narrowing[:, 1:], tangent * (np.abs(narrowing[:, :1]) > self._rounding)
-        )
+        slope = narrowing[:, :1] * (np.abs(narrowing[:, :1]) > self._rounding)
+        narrowing = np.maximum(narrowing[:, 1:], slope * (offsets[:, 1:, :, None] / PROBE))
         swept = narrowing[:, 1:].max(axis=1, initial=0.0)
         harm = narrowing[:, 0] - swept
         return gaps[:, 0], swept.sum(axis=1), harm * (harm > self._rounding)

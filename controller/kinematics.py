@@ -1,4 +1,8 @@
-"""Forward kinematics over [..., N], for NumPy and for the array namespace that traces ONNX."""
+"""Forward kinematics over [..., N], for NumPy and for the array namespace that traces ONNX.
+
+NumPy results have the batch last in memory, whatever their shape says, and arithmetic on them
+keeps that order. Its inner loops then run over the arms, not over three coordinates.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +14,7 @@ from .arrays import AnyArray, Floats
 from .spec import ArmSpec
 
 GRAVITY = 9.81  # [m/s²]
+FEW_ARMS = 32  # NumPy's `@` calls BLAS once an arm, which beats einsum only up to about this many.
 
 
 def pose_matrix(xyz: Sequence[float], rpy: Sequence[float]) -> Floats:
@@ -25,11 +30,21 @@ def pose_matrix(xyz: Sequence[float], rpy: Sequence[float]) -> Floats:
     )
 
 
-def cross(a: AnyArray, b: AnyArray, xp: Any = np) -> AnyArray:
+def cross(a: AnyArray, b: AnyArray) -> AnyArray:
     """Cross product of vectors stored along the second-last axis, shape [..., 3, K]."""
-    ahead, behind = xp.asarray([1, 2, 0]), xp.asarray([2, 0, 1])
-    forward = xp.take(a, ahead, axis=-2) * xp.take(b, behind, axis=-2)
-    return forward - xp.take(a, behind, axis=-2) * xp.take(b, ahead, axis=-2)
+    ahead, behind = (..., [1, 2, 0], slice(None)), (..., [2, 0, 1], slice(None))
+    return a[ahead] * b[behind] - a[behind] * b[ahead]
+
+
+def product(a: AnyArray, b: AnyArray, xp: Any = np) -> AnyArray:
+    """Each arm's matrix product, for shapes (arms, I, K) and (arms, K, J)."""
+    if xp is np and len(a) > FEW_ARMS:
+        return np.einsum("bik,bkj->bij", a, b)
+    return a @ b
+
+
+def _times(rows: AnyArray, matrix: Floats, xp: Any) -> AnyArray:
+    return (matrix.T @ rows.T).T if xp is np else rows @ matrix
 
 
 class Chain:
@@ -49,7 +64,12 @@ class Chain:
         origin = np.array([pose_matrix(joint.xyz, joint.rpy) for joint in spec.joints])
         # Rodrigues: a joint's transform is linear in (1, sin, cos) of its angle.
         terms = np.stack([origin + origin @ turn @ turn, origin @ turn, -origin @ turn @ turn], 1)
-        self._terms = terms.reshape(count, 3, 16).astype(dtype)
+        # As sin(π/2), sin(θ) and sin(θ + π/2), those take one call for all the joints.
+        self._spread = np.kron(np.eye(count), [0, 1, 1]).astype(dtype)
+        self._phase = np.tile([np.pi / 2, 0, np.pi / 2], count).astype(dtype)
+        table = np.zeros((count, 3, count + 1, 4, 4), dtype)  # The base comes first.
+        table[0, 0, 0], table[range(count), :, range(1, count + 1)] = np.eye(4), terms
+        self._terms = table.reshape(3 * count, -1)
 
         links = range(count)
         self._tip = self.attach([count - 1], [spec.tool.xyz])
@@ -74,24 +94,20 @@ class Chain:
         batch = angles.shape[:-1] if xp is np else (-1,)
         if xp is np:
             angles = angles.astype(self.dtype, copy=False)
-        columns = xp.reshape(angles, (-1, self.count)).mT
-        basis = xp.stack([columns * 0 + 1, xp.sin(columns), xp.cos(columns)], axis=-1)
-        local = xp.reshape(basis @ xp.asarray(self._terms), (self.count, -1, 4, 4))
-        frame = local[0, :, :3, :]
-        parts = [frame * 0 + xp.asarray(np.eye(3, 4, dtype=self.dtype)), frame]
-        for joint in range(1, self.count):
-            frame = frame @ local[joint, ...]
-            parts.append(frame)
-        return xp.reshape(xp.concat(parts, axis=-1), (*batch, 3, 4 * (self.count + 1)))
+        turns = _times(angles.reshape((-1, self.count)), self._spread, xp) + self._phase
+        local = _times(xp.sin(turns), self._terms, xp).reshape((-1, 4 * (self.count + 1), 4))
+        parts = [local[:, :3], local[:, 4:7]]
+        for row in range(8, 4 * (self.count + 1), 4):
+            parts.append(product(parts[-1], local[:, row : row + 4], xp))
+        return xp.concat(parts, axis=-1).reshape((*batch, 3, 4 * (self.count + 1)))
 
     @staticmethod
     def locate(frames: AnyArray, attached: Floats, xp: Any = np) -> AnyArray:
         """Where attached points are in the base frame [m], shape [..., 3, K]."""
-        if xp is not np:
-            return frames @ xp.asarray(attached)
-        # NumPy would run one small product per arm; flattened, it runs a single large one.
-        flat = frames.reshape(-1, frames.shape[-1]) @ attached
-        return flat.reshape(*frames.shape[:-1], attached.shape[1])
+        if xp is not np or frames.ndim == 2:
+            return frames @ attached
+        found = attached.T @ frames.reshape(-1, *frames.shape[-2:]).transpose(1, 2, 0)
+        return found.transpose(2, 0, 1).reshape(*frames.shape[:-1], attached.shape[1])
 
     def tip_of(self, frames: AnyArray, xp: Any = np) -> AnyArray:
         """The tip [m], shape [..., 3]."""
@@ -111,7 +127,7 @@ class Chain:
 
     def jacobian(self, frames: AnyArray, xp: Any = np) -> AnyArray:
         """Tip motion per joint motion [m/rad], shape [..., 3, N]."""
-        return cross(self.axes(frames, xp), self.locate(frames, self._tip - self._origins, xp), xp)
+        return cross(self.axes(frames, xp), self.locate(frames, self._tip - self._origins, xp))
 
     def gravity_torque(self, frames: Floats) -> Floats:
         """What gravity does about each joint [N·m], shape [..., N]."""

@@ -28,15 +28,23 @@ class JointLimits:
         self.max_step = spec.control.max_step
         self.max_lead = spec.control.max_lead
 
-    def allowed(self, setpoint: Floats, angles: Floats, move: Ints, size: Floats | float) -> Ints:
+    def allowed(
+        self,
+        setpoint: Floats,
+        angles: Floats,
+        move: Ints,
+        size: Floats | float,
+        extent: tuple[Floats, Floats] | None = None,
+    ) -> Ints:
         """Return `move` (−1, 0 or 1, shape [..., N]) with 0 where it would break a limit.
 
+        `extent` gives the least and greatest angle to hold to the range, in place of the setpoint.
         Only the limit ahead counts, so a joint outside its range may move back towards it.
         Not-a-number stops the joint.
         """
-        wanted = setpoint + move * size
-        room = np.where(move > 0, self.upper - wanted, wanted - self.lower)
-        return move * ((room >= 0) & ((wanted - angles) * move <= self.max_lead))
+        least, greatest = extent or (setpoint, setpoint)
+        to_limit = np.where(move > 0, self.upper - greatest, least - self.lower)
+        return move * (np.minimum(to_limit, self.max_lead - (setpoint - angles) * move) >= size)
 
     def stepped(self, setpoint: Floats, angles: Floats, action: Ints, size: float) -> Floats:
         """The setpoint after `Arm.step`, for arms whose setpoint the host keeps."""

@@ -3,6 +3,7 @@
 import errno
 import os
 import select
+from contextlib import suppress
 from typing import Protocol
 
 import serial
@@ -45,7 +46,12 @@ class SerialLink:
 
     def write(self, data: bytes) -> None:
         try:
-            self._serial.write(data)
+            if self._descriptor is not None:
+                # pyserial follows every write with a wait; only a full buffer needs one.
+                with suppress(BlockingIOError):
+                    data = data[os.write(self._descriptor, data) :]
+            if data:
+                self._serial.write(data)
         except OSError as error:
             raise SafetyStop(Fault(Cause.LINK_LOST, detail=str(error))) from error
 

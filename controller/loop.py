@@ -109,6 +109,7 @@ class Loop:
         self._sweep = Sweep(self.spec, reading.setpoint, reading.angles)
         self.observed: Floats = reading.angles
         self.tip: Floats = self.chain.tip(reading.angles)  # As the encoders see it [m].
+        self.observed_tip = self.tip  # Where `observed` puts it.
         self._deadline = self.arm.clock.now()
 
     def _hold(self) -> None:
@@ -180,12 +181,12 @@ class Loop:
         self.reading = reading = self.arm.read()
         self.supervisor.check(reading, self.arm.clock.now(), lateness)
         setpoint, angles = reading.setpoint, reading.angles
-        frames = self.chain.frames(angles)
-        self.tip = self.chain.tip_of(frames)
         compensate = self.spec.control.compensate
         self.observed = self._compensator.update(setpoint, angles) if compensate else angles
+        frames = self.chain.frames(np.array([angles, self.observed]))
+        self.tip, self.observed_tip = self.chain.tip_of(frames)
         resting = self.observed if compensate else setpoint
-        sweep = self._sweep.update(setpoint, angles, resting, self.chain.gravity_torque(frames))
+        sweep = self._sweep.update(setpoint, angles, resting, self.chain.gravity_torque(frames[0]))
 
         asked, asked_size = decide(self.observed)
         if not math.isfinite(asked_size):

@@ -1,5 +1,6 @@
 """Loading a policy file and checking that it belongs to the arm."""
 
+import threading
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -70,6 +71,7 @@ class OnnxPolicy:
         try:
             self.arm = msgspec.convert(self.metadata.arm, ArmSpec)
             intact = reproduces(self._session, self.metadata.test_vectors)
+            self._bind(len(self.arm.joints))
             self(np.zeros(len(self.arm.joints) + 3))
         except Exception as error:
             raise InputError(f"Policy {source} is damaged: {error}") from error
@@ -102,10 +104,26 @@ class OnnxPolicy:
         joints = self.metadata.training.get("free")
         return None if joints is None else np.isin(range(len(self.arm.joints)), joints)
 
+    def _bind(self, joints: int) -> None:
+        """Fixed buffers spare each call onnxruntime's checks and conversions."""
+        self._observation = np.zeros((1, joints + 3), np.float32)
+        self._action, self._step = np.zeros((1, joints), np.int64), np.zeros(1, np.float32)
+        self._in_use = threading.Lock()  # Arms on different threads may share one policy.
+        self._binding, view = self._session.io_binding(), onnxruntime.OrtValue.ortvalue_from_numpy
+        self._binding.bind_ortvalue_input("observation", view(self._observation))
+        self._binding.bind_ortvalue_output("action", view(self._action))
+        self._binding.bind_ortvalue_output("step", view(self._step))
+
     def __call__(self, observation: Floats) -> tuple[Ints, float]:
-        inputs = {"observation": observation.astype(np.float32)[None]}
-        action, step = self._session.run(("action", "step"), inputs)
-        return action[0], float(step[0])
+        if observation.shape != self._observation.shape[1:]:
+            raise InputError(
+                f"An observation is {self._action.size} angles and a target's x, y and z, "
+                f"not an array of shape {observation.shape}."
+            )
+        with self._in_use:
+            self._observation[0] = observation
+            self._session.run_with_iobinding(self._binding)
+            return self._action[0].copy(), self._step.item()
 
     def require_fit(self, spec: ArmSpec) -> None:
         """Raise InputError, naming the difference, unless `spec` has the chain it learned."""

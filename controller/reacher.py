@@ -89,7 +89,7 @@ class Reacher:
             astray, control = (self._home - observed) * self._held, self.loop.spec.control
             if (astray := astray * (np.abs(astray) > 2 * control.min_step)).any():
                 return self.loop.towards(self.loop.reading.setpoint + astray, control.max_step)
-        share = math.dist(self.loop.chain.tip(observed), goal) / self.tolerance
+        share = math.dist(self.loop.observed_tip, goal) / self.tolerance
         self._near_ticks = self._near_ticks + 1 if share < RESUME_BEYOND else 0
         patient = self._near_ticks * self.loop.spec.period < PATIENCE
         near = STOP_WITHIN if patient and not self._resting else RESUME_BEYOND

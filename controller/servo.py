@@ -66,9 +66,13 @@ class Servos:
         self._history = np.repeat(self.goal[None], depth, axis=0)  # Newest first.
         ages = np.arange(depth).reshape(-1, *(1,) * len(shape))
         self._taps = np.maximum(1 - np.abs(ages - late), 0)
-        self._kick = figures.acceleration * substep**2
-        self._top = figures.speed * substep
-        self._follow = -np.expm1(-substep / np.maximum(figures.lag, 1e-9))
+        # In the state's own shape, because NumPy takes twice as long when it has to broadcast.
+        ones = np.ones(shape)
+        self._band = ones * figures.dead_band
+        self._kick = ones * figures.acceleration * substep**2
+        self._half_kick = self._kick / 2
+        self._top = ones * figures.speed * substep
+        self._follow = ones * -np.expm1(-substep / np.maximum(figures.lag, 1e-9))
         self.bear(np.zeros(shape))
 
     def bear(self, torque: Floats) -> None:
@@ -86,21 +90,25 @@ class Servos:
             past[rows] = angles
         self._stride[rows] = 0
 
-    def advance(self, goal: Floats, substeps: int = 1) -> Floats:
-        """Follow `goal` [rad] for some substeps and return the output angles."""
-        band, kick, history = self.figures.dead_band, self._kick, self._history
-        self.goal = np.minimum(np.maximum(self.goal, goal - band), goal + band)
+    def turn(self, goal: Floats, substeps: int) -> None:
+        """Have `motor` follow `goal` [rad] for some substeps, leaving `angles` as they are."""
+        kick, half_kick, history = self._kick, self._half_kick, self._history
+        self.goal = np.minimum(np.maximum(self.goal, goal - self._band), goal + self._band)
         for _ in range(substeps):
             history[1:] = history[:-1]
             history[0] = self.goal
             error = np.add.reduce(history * self._taps) - self._ramp
             distance = np.abs(error)
             # The fastest stride from which whole substeps of braking still stop at the goal.
-            braking = np.sqrt(kick * (kick / 4 + 2 * distance)) - kick / 2
+            braking = np.sqrt(half_kick * half_kick + kick * (distance + distance)) - half_kick
             wanted = np.copysign(np.minimum(np.minimum(braking, distance), self._top), error)
             self._stride = np.minimum(np.maximum(wanted, self._stride - kick), self._stride + kick)
             self._ramp += self._stride
             self.motor += self._follow * (self._ramp - self.motor)
+
+    def advance(self, goal: Floats, substeps: int = 1) -> Floats:
+        """Follow `goal` [rad] for some substeps and return the output angles."""
+        self.turn(goal, substeps)
         centre = self.motor + self.bias
         self.angles = np.minimum(np.maximum(self.angles, centre - self._play), centre + self._play)
         return self.angles

@@ -1,15 +1,15 @@
 """The record of one tick, which the recorder, the panel and reports consume."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from .arm import Reading
 from .arrays import Floats, Ints
 from .errors import Fault
 
 
-@dataclass(frozen=True, slots=True)
-class Tick:
+class Tick(Struct, frozen=True):
     """Arrays have shape (N,) and are never changed afterwards."""
 
     index: int

@@ -15,7 +15,6 @@ from onnx import helper, numpy_helper
 
 OPSET = 18
 IR_VERSION = 8
-END = np.iinfo(np.int64).max
 
 
 class Symbol:
@@ -37,13 +36,11 @@ class Symbol:
     __gt__ = partialmethod(_binary, "Greater", operator.gt)
     __eq__ = partialmethod(_binary, "Equal", operator.eq)
 
-    @property
-    def mT(self) -> "Symbol":  # noqa: N802
-        rank = self.example.ndim
-        order = (*range(rank - 2), rank - 1, rank - 2)
-        return self.graph.node("Transpose", [self], self.example.mT, perm=order)
+    def reshape(self, shape: Sequence[int]) -> "Symbol":
+        return self.graph.reshape(self, shape)
 
     def __getitem__(self, key: Any) -> "Symbol":
+        """Indexing by slices, numbers or one list, which leaves the batch axis whole."""
         graph, items = self.graph, list(key if isinstance(key, tuple) else (key,))
         if Ellipsis in items:
             at, named = items.index(Ellipsis), sum(item is not None for item in items) - 1
@@ -53,13 +50,11 @@ class Symbol:
             example = result.example[(*[slice(None)] * axis, item)]
             if item is None:
                 result = graph.node("Unsqueeze", [result, [axis]], example)
-            elif not isinstance(item, slice):
-                result = graph.node("Gather", [result, item], example, axis=axis)
-                continue
             elif item != slice(None):
-                bounds = [item.start or 0], [END if item.stop is None else item.stop]
-                result = graph.node("Slice", [result, *bounds, [axis], [item.step or 1]], example)
-            axis += 1
+                # Slices too: each kind of node is more code for every tick to bring into cache.
+                indices = np.arange(result.example.shape[axis])[item]
+                result = graph.node("Gather", [result, indices], example, axis=axis)
+            axis += not isinstance(item, int)
         return result
 
 
@@ -99,7 +94,6 @@ class Graph:
         return self.node(kind, inputs, compute(*(value.example for value in inputs)))
 
     abs = partialmethod(elementwise, "Abs", np.abs)
-    cos = partialmethod(elementwise, "Cos", np.cos)
     exp = partialmethod(elementwise, "Exp", np.exp)
     log = partialmethod(elementwise, "Log", np.log)
     sin = partialmethod(elementwise, "Sin", np.sin)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..controller.arrays import AnyArray
 from ..controller.collision import BASE, box_offsets, spheres_of
-from ..controller.kinematics import Chain, cross
+from ..controller.kinematics import Chain, cross, product
 from ..controller.spec import ArmSpec
 
 TINY = 1e-6
@@ -47,6 +47,7 @@ class ReachFeatures:
     def __call__(self, observation: AnyArray, xp: Any = np) -> AnyArray:
         """float32 (batch, N + 3) → (batch, features)."""
         chain, scale = self.chain, 2 / self.chain.reach
+        observation = np.asfortranarray(observation) if xp is np else observation
         angles, target = observation[:, : chain.count], observation[:, chain.count :]
         frames, error, distance = self._error(observation, xp)
         direction = error / (distance + TINY)
@@ -59,18 +60,18 @@ class ReachFeatures:
             direction[..., None],
         )
         # How a point at the target would move with each joint; the tip moves alike once near it.
-        swing = cross(axes, target[..., None] - origins, xp)
-        jacobian = swing - cross(axes, error[..., None], xp)
+        swing = cross(axes, target[..., None] - origins)
+        jacobian = swing - cross(axes, error[..., None])
         gain = _dot(jacobian, ahead, xp)
         # Where the tip would stray if every joint simply did what helps it most.
-        stray = jacobian @ xp.tanh(gain * (4 * scale))[..., None]
+        stray = product(jacobian, xp.tanh(gain * (4 * scale))[..., None], xp)
         stray = stray / (_length(stray, xp)[..., None] + 0.002 / scale)
         stray = stray - ahead * _dot(stray, ahead, xp)[..., None]
         levers = xp.asarray(2 / self._levers)
         parts = [
             (angles - xp.asarray(self._middle)) * xp.asarray(2 / self._half_range),
             # In the first link's frame, so that what is learned holds whichever way the arm faces.
-            xp.reshape(vectors @ frames[:, :, 4:7], (-1, 9)),
+            xp.reshape(product(vectors, frames[:, :, 4:7], xp), (-1, 9)),
             xp.log(distance * scale + 0.005) * 0.5 + 1,
             gain * levers,
             gain / (_length(jacobian, xp) + 0.01 / scale),
@@ -89,8 +90,8 @@ class ReachFeatures:
             )
             away, count = centres - xp.minimum(xp.maximum(centres, lower), upper), len(self._radii)
             nearness, push = self._repel(away, 0.0, count, xp)
-            moment = self._borne(cross(centres, push, xp), count, xp)
-            moment = moment - cross(origins, self._borne(push, count, xp), xp)
+            moment = self._borne(cross(centres, push), count, xp)
+            moment = moment - cross(origins, self._borne(push, count, xp))
             sides = box_offsets(xp.stack([target, target - error], axis=-1), box, np.float32, xp)
             parts += [nearness, xp.tanh(_dot(axes, moment, xp) * levers)]
             parts.append(xp.tanh(xp.reshape(sides, (-1, 6)) * (2 * scale)))
@@ -115,5 +116,5 @@ def _length(vectors: AnyArray, xp: Any) -> AnyArray:
 
 
 def _dot(a: AnyArray, b: AnyArray, xp: Any) -> AnyArray:
-    """(batch, 3, K) · (batch, 3, K) → (batch, K). A product with ones beats NumPy's short sums."""
-    return xp.asarray(np.ones(3, np.float32)) @ (a * b)
+    """(batch, 3, K) · (batch, 3, K) → (batch, K)."""
+    return xp.sum(a * b, axis=1)

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from armlet.controller.arm_file import load_arm
 from armlet.controller.collision import Shapes
 from armlet.controller.errors import InputError
 from armlet.controller.guard import Guard
@@ -151,8 +152,40 @@ def test_joints_that_each_miss_a_box_do_not_hit_it_together(desk7):
     box = shapes.gaps(shapes.chain.frames(poses))[:, shapes.keep_out_gaps].min(axis=1)
     poses = poses[(box > 0.005) & (box < 0.03)]
     half = rng.uniform(0, 0.07, poses.shape) * (rng.random(poses.shape) < 0.5)
-    width, swept, _ = Guard(shapes)._gaps(np.stack([poses - half, poses + half]), 0 * poses)
+    width, swept, _ = Guard(shapes)._gaps(poses, half, 0 * poses)
     corners = poses + half * rng.choice([-1, 1], (30, *poses.shape))
     truth = shapes.gaps(shapes.chain.frames(corners)).min(axis=0)
     near = (width - swept < 0.01) & (width > 0.005)
     assert (width - swept - truth)[near].max() < 0.001
+
+
+@pytest.mark.parametrize("arm", ["desk7", "iiwa", "panda", "so101", "tilted"])
+def test_no_joint_closes_a_gap_faster_than_its_rate(desk7, arm):
+    rng = np.random.default_rng(0)
+    if arm == "tilted":
+        joints = [replace(joint, rpy=tuple(rng.uniform(-1, 1, 3))) for joint in desk7.joints]
+        spec = replace(desk7, joints=tuple(joints))
+    else:
+        spec = load_arm(arm)
+    shapes = Shapes(replace(spec, keep_out=(KeepOut((0.1, 0.1, 0.0), (0.2, 0.3, 0.2)),)))
+    count = shapes.chain.count
+    poses = rng.uniform(-np.pi, np.pi, (500, 1, count)) + 1e-4 * np.eye(count + 1, count, -1)
+    gaps = shapes.gaps(shapes.chain.frames(poses))
+    fastest = np.abs(gaps[:, 1:] - gaps[:, :1]).max(axis=0) / 1e-4
+    assert (fastest <= shapes.rates + 1e-8).all()
+    assert fastest.sum() > 0.5 * shapes.rates.sum()
+
+
+def test_sparing_wide_gaps_changes_no_verdict(desk7):
+    spec = replace(desk7, keep_out=(KeepOut((0.17, -0.03, 0.0), (0.27, 0.03, 0.12)),))
+    quick, thorough, rng = Guard(Shapes(spec)), Guard(Shapes(spec)), np.random.default_rng(0)
+    thorough.shapes.rates += 1e6
+    blocked = 0
+    for pose in rng.uniform(spec.column("lower"), spec.column("upper"), (600, 1, 7)):
+        sweep = pose + rng.uniform(0, 0.1, (2, 1, 7)) * [[[-1]], [[1]]]
+        asked = pose, pose, sweep, rng.integers(0, 3, (1, 7)), np.array([0.04])
+        verdict = quick.check(*asked)
+        for ours, expected in zip(verdict, thorough.check(*asked), strict=True):
+            np.testing.assert_allclose(ours, expected)
+        blocked += verdict.reason[0] >= 0
+    assert 50 < blocked < 550

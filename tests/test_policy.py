@@ -1,4 +1,8 @@
 import json
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -78,3 +82,29 @@ def test_another_chain_is_refused_with_the_difference(desk7):
 def test_limits_and_calibration_need_no_retraining(desk7):
     joints = tuple(replace(j, upper=1.5, calibration=Calibration(9, -1)) for j in desk7.joints)
     assert load_policy("desk7").require_fit(replace(desk7, joints=joints)) is None
+
+
+def test_threads_that_share_a_policy_get_their_own_answers():
+    policy = load_policy("desk7")
+    observations = np.random.default_rng(0).uniform(-1, 1, (400, 10))
+    alone = [policy(observation)[0] for observation in observations]
+    with ThreadPoolExecutor(4) as pool:
+        together = [action for action, _ in pool.map(policy, observations)]
+    np.testing.assert_array_equal(together, alone)
+    assert len(np.unique(alone, axis=0)) > 10
+
+
+@pytest.mark.parametrize("shape", [(1,), (9,), (2, 10)])
+def test_an_observation_of_another_shape_is_refused(shape):
+    with pytest.raises(InputError, match="7 angles"):
+        load_policy("desk7")(np.zeros(shape))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the cache folder is Linux's")
+def test_loading_a_policy_leaves_no_telemetry_behind(tmp_path):
+    # The check comes first, so that a failure sends nothing.
+    code = "import os, armlet; print(os.environ['ORT_DISABLE_TELEMETRY']); "
+    code += "armlet.load_policy('desk7')"
+    environment = {"HOME": str(tmp_path), "PYTHONPATH": os.pathsep.join(sys.path)}
+    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True)
+    assert (done.stdout, list(tmp_path.rglob("Microsoft"))) == (b"1\n", [])

@@ -1,12 +1,11 @@
 import base64
 import re
-from dataclasses import replace
 from pathlib import Path
 from xml.etree import ElementTree
 
-import msgspec
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from armlet.app.evaluation import Episode, Evaluation
 from armlet.app.run_folder import RunFolder
@@ -23,8 +22,8 @@ ESCAPED = "&lt;b&gt;肘 $x^$ {{7*7}}"
 
 @pytest.fixture
 def odd_arm(desk7):
-    joints = (msgspec.structs.replace(desk7.joints[0], name=ODD), desk7.joints[1])
-    return msgspec.structs.replace(desk7, name=ODD, joints=joints)
+    joints = (replace(desk7.joints[0], name=ODD), desk7.joints[1])
+    return replace(desk7, name=ODD, joints=joints)
 
 
 def report(cli, *arguments):

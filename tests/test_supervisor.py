@@ -1,7 +1,6 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from armlet.controller.arm import Reading
 from armlet.controller.errors import Cause, Fault, SafetyStop
@@ -56,7 +55,6 @@ def test_a_joint_that_does_not_follow_is_caught_within_half_a_second(desk7, way,
 
 
 def test_a_very_soft_servo_still_stalls(desk7):
-    from msgspec.structs import replace
 
     soft = replace(desk7, servo=replace(desk7.servo, sag=1.0))
     assert watch(soft, [{"setpoint": elbow(0.22)}] * 10)[0] is Cause.STALL

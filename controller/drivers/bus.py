@@ -52,7 +52,7 @@ class BusArm:
                     f"The servo of joint {name} has homing offset {settings.offset}, and had "
                     f"{known.offset} when calibrated, so its zero has moved. Calibrate again."
                 )
-        self._units = np.array([[1], [1 / bus.dialect.full_load], [0.1], [1]])
+        self._load_unit = np.sign(self._scale) / bus.dialect.full_load
         self._caps = bus.dialect.caps(bus.read, spec.driver.torque_limit, self._speed)
         self._limits = JointLimits(spec)
         self._origin = self._zero  # `_zero`, in the turn that the servos count goals in.
@@ -90,15 +90,14 @@ class BusArm:
         if stop:
             self._armed, self._halted = False, True
             faults += (stop,)
-        table = np.array((sample.position, sample.load, sample.voltage, sample.temperature))
-        counts, load, voltage, temperature = table * self._units
-        self._angles = angles = self._to_angles(counts)
+        table = np.array((sample.position, sample.load, sample.voltage, sample.temperature), float)
+        self._angles = angles = self._to_angles(table[0])
+        load, voltage, temperature = table[1] * self._load_unit, table[2] * 0.1, table[3]
         if not self._armed:
             goals = self._to_angles(sample.goal)
             near = np.abs(goals - angles) <= self.spec.control.max_lead + SAG
             self._setpoint = np.where(near & np.array(sample.torque, dtype=bool), goals, angles)
         enabled = all(sample.torque) and not self._halted
-        load *= np.sign(self._scale)
         return Reading(
             self._time, angles, self._setpoint, enabled, load, temperature, voltage, faults
         )
@@ -145,8 +144,9 @@ class BusArm:
             return Fault(Cause.DEVICE_RESET, name, "its torque is off")
         # A Feetech servo that restarts just before a goal arrives is switched on again by it.
         caps = tuple(self._caps.values())
-        for name, found in zip(self.spec.names, sample.caps, strict=False):
+        for joint, found in enumerate(sample.caps):
             if found != caps:
+                name = self.spec.names[joint]
                 return Fault(Cause.DEVICE_RESET, name, "it has lost its torque and speed caps")
         return None
 
