@@ -54,14 +54,11 @@ def gather_settings(
     """The `resumed` run's settings, overlaid by the file's, the flags, then `pairs`."""
     files = [*([_saved_settings(RunFolder(resumed))] if resumed else []), *([file] if file else [])]
     tables = [anchor(read_table(path, "settings file", RUN_FORMAT), path.parent) for path in files]
+    if resumed:
+        tables[0] = dict(kind.migrate(tables[0]))
     tables += [anchor(table, Path()) for table in (flags, parse_pairs(pairs))]
     source = f"Settings ({file} and flags)" if file else "Settings"
-    return settle(merge(*tables), kind, source)
-
-
-def settle(table: Mapping[str, Any], kind: type[Settings], source: str) -> Settings:
-    """Check `table`, laid over the defaults that suit it."""
-    return check(merge(kind.defaults_for(table), table), kind, source)
+    return check(merge(*tables), kind, source)
 
 
 def complete(settings: Settings, **defaults: Any) -> Settings:
@@ -70,7 +67,8 @@ def complete(settings: Settings, **defaults: Any) -> Settings:
     if settings.stop_at is None:
         defaults.pop("evaluate_every", None)
     settings = check(merge(defaults, given), type(settings), "Settings")
-    Budget(settings.steps, settings.seconds)
+    if settings.steps is not None:
+        Budget(settings.steps, settings.seconds)
     return settings
 
 
@@ -141,7 +139,8 @@ def _reopen(learner: Learner, settings: RunSettings, folder: RunFolder) -> dict[
     elif result:
         raise InputError(f"The run in {folder.path} is finished, and its checkpoint is gone.")
     folder.write_progress([row for row in folder.read_progress() if row["steps"] <= learner.steps])
-    for stale in (folder.result, *folder.path.glob(f".{folder.checkpoint.name}.*.tmp")):
+    drafts = (f".{folder.checkpoint.name}.*.tmp", ".tmp??????")  # Ours, and safetensors' own.
+    for stale in (folder.result, *(path for name in drafts for path in folder.path.glob(name))):
         stale.unlink(missing_ok=True)
     write_atomically(folder.settings, as_toml(settings, RUN_FORMAT).encode())
     return None

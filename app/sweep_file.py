@@ -12,9 +12,8 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct, field
 
 from ..controller.errors import InputError
-from ..policies.reach_learner import ReachSettings
+from ..policies.reach_settings import ReachSettings
 from .learning import LearnSettings
-from .runs import settle
 from .settings_file import anchor, as_table, check, flatten, merge, read_table
 
 SWEEP_FORMAT = 1
@@ -76,6 +75,6 @@ def load_sweep(path: Path) -> Sweep:
             layers = {"checkpoint_seconds": 0}, file.settings, variant, point, {"seed": seed}
             table = anchor(merge(*layers), path.parent)
             kind: Any = LearnSettings if file.command == "learn" else ReachSettings
-            trials.append(Trial(label, settle(table, kind, f"{source} ({label})")))
+            trials.append(Trial(label, check(table, kind, f"{source} ({label})")))
     metric = file.metric or ("mean_return" if file.command == "learn" else "success")
     return Sweep(file.title or path.stem, metric, trials)

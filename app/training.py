@@ -14,13 +14,14 @@ from ..controller.arrays import Floats, Ints
 from ..controller.errors import InputError
 from ..controller.files import write_atomically
 from ..controller.policy import load_policy, open_session
-from ..policies.reach_learner import DEFAULT_STEPS, ReachLearner, ReachSettings
+from ..policies.reach_learner import ReachLearner
+from ..policies.reach_settings import ReachSettings
 from ..policies.reach_task import ReachTask
 from ..sim.plant import best_physics
 from ..sim.reward import Reward
 from .evaluation import evaluation_targets
 from .run_folder import RunFolder
-from .runs import Report, carry_out, complete
+from .runs import Report, carry_out, complete, gather_settings
 from .scoring import score
 from .settings_file import as_table
 from .user_reward import checked, load_reward
@@ -43,13 +44,16 @@ def train(
     `reward` replaces the settings' own. A run that evaluates as it learns also reports `hits`,
     the share of fresh episodes of the training task that the exported policy wins.
     """
-    settings = complete(settings, steps=DEFAULT_STEPS[settings.sim], **DEFAULTS)
+    if resume:  # What was left open stays as the run chose it, whatever the budget is now.
+        settings = complete(settings, **as_table(gather_settings(ReachSettings, {}, resumed=out)))
+    settings = complete(settings, **DEFAULTS)
+    spec, folder = load_arm(settings.arm), RunFolder(Path(out))
+    settings = settings.suited_to(spec)
     for name, weight in msgspec.structs.asdict(settings.reward).items():
         if not math.isfinite(weight):
             raise InputError(f"Settings: reward.{name} must be a finite number.")
     if reward is None and settings.reward_function:
         reward = load_reward(settings.reward_function)
-    spec, folder = load_arm(settings.arm), RunFolder(Path(out))
     learner = ReachLearner(spec, settings, settings.seed, reward and checked(reward))
     with ExitStack() as stack:
         stack.callback(learner.env.close)

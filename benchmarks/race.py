@@ -65,20 +65,22 @@ def gym_scorer(name):
     return score
 
 
-def ours(task, seed, changes):
-    """Returns (learn up to a number of steps, act greedily), with the defaults of the CLI."""
+def ours(task, seed, changes, steps):
+    """Returns (learn up to a number of steps, act greedily), with the CLI's defaults for `steps`."""
     from msgspec.structs import replace
 
     from armlet.app.learning import SAC_DEFAULTS, LearnSettings, make_env
     from armlet.policies.budget import Budget
     from armlet.policies.copies import Copies
     from armlet.policies.gym_learner import GymSac, discount_for
-    from armlet.policies.reach_learner import DEFAULT_STEPS, ReachLearner, ReachSettings
+    from armlet.policies.reach_learner import ReachLearner
+    from armlet.policies.reach_settings import ReachSacSettings, ReachSettings
 
     if task in ARM_TASKS:
-        settings = ReachSettings(sim=task, arms=changes.pop("arms", None))
-        settings = replace(settings, sac=replace(settings.sac, **changes))
-        learner, steps = ReachLearner(load_arm("iiwa"), settings, seed), DEFAULT_STEPS[task]
+        sac = ReachSacSettings(**changes)
+        settings = ReachSettings(sim=task, steps=steps, sac=sac)
+        learner = ReachLearner(load_arm("iiwa"), settings, seed)
+        steps = learner.task.steps
     else:
         settings = LearnSettings(env=task)
         envs = [make_env(settings) for _ in range(settings.envs)]
@@ -99,6 +101,7 @@ def main():
     parser.add_argument("learner", choices=["armlet", "sb3-sac", "sb3-ppo", "sbx-sac"])
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--limit", type=float, default=150.0)
+    parser.add_argument("--steps", type=int, help="armlet's budget on the arm, as for `train`")
     parser.add_argument("--core", type=int)
     parser.add_argument("--referee", help="a script whose score() replaces our own PyBullet task")
     parser.add_argument("--set", nargs="*", default=[])
@@ -108,7 +111,7 @@ def main():
     warnings.simplefilter("ignore")
     changes = {k: ast.literal_eval(v) for k, v in (pair.split("=") for pair in args.set)}
     if args.learner == "armlet":
-        learn, act = ours(args.task, args.seed, changes)
+        learn, act = ours(args.task, args.seed, changes, args.steps)
     else:
         from peers import peer
 

@@ -1,7 +1,8 @@
 """Reading users' files and writing files without ever leaving half of one."""
 
 import os
-import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from .errors import InputError
@@ -30,8 +31,9 @@ def read_text(path: Path, what: str, max_bytes: int) -> str:
         ) from error
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    """Make `path` hold `data`. After any failure or crash it holds that or what it held before."""
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yield a file to write, which then replaces `path`: wholly, or on any failure not at all."""
     try:
         path = path.resolve()
         # Replacing needs only the folder's permission, so the file's own is checked here.
@@ -40,17 +42,22 @@ def write_atomically(path: Path, data: bytes) -> None:
         path.parent.mkdir(parents=True, exist_ok=True)
         draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
         try:
-            with draft.open("wb") as file:
-                file.write(data)
-                file.flush()
+            draft.touch()
+            mode = (path if path.exists() else draft).stat().st_mode
+            yield draft
+            with draft.open("r+b") as file:
                 os.fsync(file.fileno())
-            if path.exists():
-                shutil.copymode(path, draft)
+            draft.chmod(mode)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    with replacing(path) as draft:
+        draft.write_bytes(data)
 
 
 def refuse_existing(path: Path) -> None:

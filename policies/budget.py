@@ -22,9 +22,9 @@ class RunSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True)
     checkpoint_seconds: Annotated[float, Meta(ge=0, le=1e9)] = 60.0  # 0: only on Ctrl-C.
 
     @staticmethod
-    def defaults_for(table: Mapping[str, Any]) -> Mapping[str, Any]:
-        """Defaults that depend on the other settings in `table`, which is not yet checked."""
-        return {}
+    def migrate(saved: Mapping[str, Any]) -> Mapping[str, Any]:
+        """A run's own settings file, with what it ran with for any key that it does not state."""
+        return saved
 
 
 @dataclass(frozen=True)

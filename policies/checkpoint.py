@@ -9,7 +9,7 @@ import safetensors
 import safetensors.numpy
 
 from ..controller.errors import InputError
-from ..controller.files import write_atomically
+from ..controller.files import replacing
 
 CHECKPOINT_FORMAT = 1
 ARRAY = "__array__"
@@ -27,7 +27,11 @@ def save_checkpoint(path: Path, state: State) -> None:
         return {ARRAY: name}
 
     metadata = {"format": str(CHECKPOINT_FORMAT), "state": json.dumps(state, default=set_aside)}
-    write_atomically(path, safetensors.numpy.save(arrays, metadata))
+    try:
+        with replacing(path) as draft:
+            safetensors.numpy.save_file(arrays, draft, metadata)  # `save` copies the replay twice.
+    except safetensors.SafetensorError as error:
+        raise InputError(f"Cannot write {path}: {error}.") from error
 
 
 def load_checkpoint(path: Path) -> State:

@@ -36,6 +36,10 @@ class Symbol:
     __gt__ = partialmethod(_binary, "Greater", operator.gt)
     __eq__ = partialmethod(_binary, "Equal", operator.eq)
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.example.shape
+
     def reshape(self, shape: Sequence[int]) -> "Symbol":
         return self.graph.reshape(self, shape)
 
@@ -94,6 +98,7 @@ class Graph:
         return self.node(kind, inputs, compute(*(value.example for value in inputs)))
 
     abs = partialmethod(elementwise, "Abs", np.abs)
+    atan = partialmethod(elementwise, "Atan", np.atan)
     exp = partialmethod(elementwise, "Exp", np.exp)
     log = partialmethod(elementwise, "Log", np.log)
     sin = partialmethod(elementwise, "Sin", np.sin)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from copy import deepcopy
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import torch
 from msgspec import Meta
@@ -15,7 +15,7 @@ from .export import export_actor, finish_model
 from .gaussian import GaussianHead
 from .graph import Graph
 from .heads import CategoricalHead, Head
-from .sac import Count, Layers, SacSettings, Share
+from .sac import BatchSize, Count, Layers, Rate, SacSettings, Share
 from .spaces import MAX_FEATURES, Actions
 from .tabular import Tabular
 from .trainer import Trainer
@@ -27,17 +27,16 @@ class GymSacSettings(SacSettings, frozen=True):
     """Defaults for tasks that step one at a time, with any size of observation and reward."""
 
     hidden: Layers = (64, 64, 64)
-    batch: Annotated[int, Meta(ge=1, le=65536)] = 128
+    batch: BatchSize = 128
     updates: Count = 1
     actor_every: Count = 2
     warm_up: Count = 1000
-    rate: Annotated[float, Meta(gt=0, le=1)] = 6e-3
+    rate: Rate = 6e-3
     gamma: Share | None = None  # type: ignore[assignment]  # Default: `discount_for` the task.
     tau: Share = 0.1
     alpha: Annotated[float, Meta(gt=0, le=1e3)] = 0.05
     entropy_share: Share = 0.25
     normalise: Annotated[float, Meta(ge=0, le=1e3)] = 1.0
-    precision: Literal["fastest", "float32"] = "float32"  # At this size bfloat16 is the slower.
 
 
 def discount_for(episode_steps: int) -> float:
@@ -91,8 +90,9 @@ class GymSac(Trainer):
         self._adopt(max([self._policy(), *reversed(self._earlier)], key=tried))
 
     def state(self) -> State:
-        # A copy, since `keep_best` may change the actor while the checkpoint is being written.
-        return deepcopy(super().state()) | {"earlier": self._earlier}
+        state = super().state()
+        # Copies, since `keep_best` may change the actor while the checkpoint is being written.
+        return state | {"sac": deepcopy(state["sac"]), "earlier": self._earlier}
 
     def restore(self, state: State) -> None:
         super().restore(state)

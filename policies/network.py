@@ -1,7 +1,7 @@
-"""ReLU networks side by side, with their backward pass and Adam written out.
+"""ReLU networks side by side, with their backward pass written out.
 
-At these sizes autograd and torch.optim cost more than the arithmetic. Tests hold every gradient
-to autograd's. Batches run along the last axis, which vectorises the heads' small softmaxes.
+At these sizes autograd costs more than the arithmetic. Tests hold every gradient to autograd's.
+Batches run along the last axis, which vectorises the heads' small softmaxes.
 """
 
 import math
@@ -14,8 +14,7 @@ from torch import Tensor
 
 from ..controller.arrays import Floats
 
-BETAS = (0.9, 0.99)
-EPSILON = 1e-8
+WIDE = 128  # Units in a layer.
 OUTPUT_GAIN = 0.1  # A small last layer starts the policy near uniform and the values near zero.
 
 
@@ -99,24 +98,8 @@ class Networks:
         ]
 
 
-class Adam:
-    """Adam on one flat tensor."""
-
-    def __init__(self, weights: Tensor) -> None:
-        self.weights, self.steps = weights, 0
-        self.mean, self.square = torch.zeros_like(weights), torch.zeros_like(weights)
-
-    def step(self, gradient: Tensor, rate: float) -> None:
-        self.steps += 1
-        gradient = gradient.float()
-        self.mean.lerp_(gradient, 1 - BETAS[0])
-        self.square.lerp_(gradient * gradient, 1 - BETAS[1])
-        rate *= math.sqrt(1 - BETAS[1] ** self.steps) / (1 - BETAS[0] ** self.steps)
-        self.weights.addcdiv_(self.mean, self.square.sqrt().add_(EPSILON), value=-rate)
-
-
-def fastest_dtype(device: torch.device) -> torch.dtype:
-    """bfloat16 where the CPU has instructions for it; emulated, it is far slower than float32."""
+def fastest_dtype(device: torch.device, width: int) -> torch.dtype:
+    """bfloat16 for wide layers on a CPU with instructions for it; otherwise it is the slower."""
     probes = ("_is_avx512_bf16_supported", "_is_amx_tile_supported")
     native = any(getattr(torch.cpu, probe, lambda: False)() for probe in probes)
-    return torch.bfloat16 if native and device.type == "cpu" else torch.float32
+    return torch.bfloat16 if native and device.type == "cpu" and width >= WIDE else torch.float32

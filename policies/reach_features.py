@@ -4,20 +4,26 @@ from typing import Any
 
 import numpy as np
 
-from ..controller.arrays import AnyArray
+from ..controller.arrays import AnyArray, Floats
 from ..controller.collision import BASE, box_offsets, spheres_of
 from ..controller.kinematics import Chain, cross, product
 from ..controller.spec import ArmSpec
 
 TINY = 1e-6
 FELT_WITHIN = 0.1  # In reaches. Nearness falls e-fold over this gap.
+NEAR_SCALES = np.array([0.01, 0.03, 0.08, 0.2], np.float32)  # In half reaches.
 
 
 class ReachFeatures:
-    """Geometry that a small network would be slow to discover, scaled to about ±1."""
+    """Geometry that a small network would be slow to discover, scaled to about ±1.
 
-    def __init__(self, spec: ArmSpec) -> None:
-        self.spec, self.chain = spec, Chain(spec, np.float32)
+    `landing` adds what saves the last ticks of a reach, at a cost to every tick. Given setpoints
+    after the observation, it also appends `hints` values that tell of the motion still in flight.
+    """
+
+    def __init__(self, spec: ArmSpec, landing: bool = False) -> None:
+        self.spec, self.chain, self.landing = spec, Chain(spec, np.float32), landing
+        self.hints = (len(spec.joints) + 1) * landing
         lower, upper = spec.column("lower"), spec.column("upper")
         self._middle = ((lower + upper) / 2).astype(np.float32)
         self._half_range = ((upper - lower) / 2).astype(np.float32)
@@ -27,6 +33,10 @@ class ReachFeatures:
         # A joint that cannot move the tip would only jitter, so the policy leaves it alone.
         self.moves_tip = levers > 1e-4 * self.chain.reach
         self._levers = np.where(self.moves_tip, levers, 1.0).astype(np.float32)
+        lag = np.maximum(spec.servo.lag, TINY)
+        self._coasted = np.asarray(-np.expm1(-spec.period / lag), np.float32)
+        self._useful = np.flatnonzero(self.moves_tip).tolist()
+        self._pairs = np.flatnonzero(np.triu(np.outer(self.moves_tip, self.moves_tip))).tolist()
 
         links, centres, _, radii, _ = spheres_of(spec)
         links, centres, radii = (part[links != BASE] for part in (links, centres, radii))
@@ -37,7 +47,7 @@ class ReachFeatures:
     def _error(self, observation: AnyArray, xp: Any) -> tuple[AnyArray, AnyArray, AnyArray]:
         count = self.chain.count
         frames = self.chain.frames(observation[:, :count], xp)
-        error = observation[:, count:] - self.chain.tip_of(frames, xp)
+        error = observation[:, count : count + 3] - self.chain.tip_of(frames, xp)
         return frames, error, xp.sqrt(xp.sum(error * error, axis=1, keepdims=True))
 
     def distance(self, observation: AnyArray, xp: Any = np) -> AnyArray:
@@ -46,9 +56,9 @@ class ReachFeatures:
 
     def __call__(self, observation: AnyArray, xp: Any = np) -> AnyArray:
         """float32 (batch, N + 3) → (batch, features)."""
-        chain, scale = self.chain, 2 / self.chain.reach
+        chain, count, scale = self.chain, self.chain.count, 2 / self.chain.reach
         observation = np.asfortranarray(observation) if xp is np else observation
-        angles, target = observation[:, : chain.count], observation[:, chain.count :]
+        angles, target = observation[:, :count], observation[:, count : count + 3]
         frames, error, distance = self._error(observation, xp)
         direction = error / (distance + TINY)
         vectors = xp.stack(
@@ -60,7 +70,8 @@ class ReachFeatures:
             direction[..., None],
         )
         # How a point at the target would move with each joint; the tip moves alike once near it.
-        swing = cross(axes, target[..., None] - origins)
+        arm = target[..., None] - origins
+        swing = cross(axes, arm)
         jacobian = swing - cross(axes, error[..., None])
         gain = _dot(jacobian, ahead, xp)
         # Where the tip would stray if every joint simply did what helps it most.
@@ -88,14 +99,56 @@ class ReachFeatures:
             lower, upper = (
                 xp.asarray(np.array(at, np.float32)[:, None]) for at in (box.lower, box.upper)
             )
-            away, count = centres - xp.minimum(xp.maximum(centres, lower), upper), len(self._radii)
-            nearness, push = self._repel(away, 0.0, count, xp)
-            moment = self._borne(cross(centres, push), count, xp)
-            moment = moment - cross(origins, self._borne(push, count, xp))
+            away, every = centres - xp.minimum(xp.maximum(centres, lower), upper), len(self._radii)
+            nearness, push = self._repel(away, 0.0, every, xp)
+            moment = self._borne(cross(centres, push), every, xp)
+            moment = moment - cross(origins, self._borne(push, every, xp))
             sides = box_offsets(xp.stack([target, target - error], axis=-1), box, np.float32, xp)
             parts += [nearness, xp.tanh(_dot(axes, moment, xp) * levers)]
             parts.append(xp.tanh(xp.reshape(sides, (-1, 6)) * (2 * scale)))
+        if self.landing:
+            parts += self._landing(error, distance, axes, arm, jacobian, swing, xp)
+        if observation.shape[1] > count + 3:
+            parts += self._hints(error, distance, jacobian, observation[:, count + 3 :] - angles)
         return xp.concat(parts, axis=1)
+
+    def _landing(
+        self,
+        error: AnyArray,
+        distance: AnyArray,
+        axes: AnyArray,
+        arm: AnyArray,
+        jacobian: AnyArray,
+        swing: AnyArray,
+        xp: Any,
+    ) -> list[AnyArray]:
+        """`arm` leads from each joint to the target; it and the next two are (batch, 3, N)."""
+        scale, error = 2 / self.chain.reach, error[..., None]
+        # Half the turn by which each joint alone would point the tip at the target.
+        sine, cosine = _dot(jacobian, error, xp), _dot(jacobian, swing, xp) + 0.01 / scale**2
+        turn = xp.atan(sine / (xp.sqrt(sine * sine + cosine * cosine) + cosine + TINY))
+        # What no turn of a joint can mend: the error away from it, and along its axis.
+        stretch = (_length(arm, xp) - _length(arm - error, xp))[:, 1:]
+        along, half_way = _dot(axes, error, xp), (distance + 2e-4 / scale) * 0.5
+        # How alike each two joints move the tip, which decides the moves that cancel sideways.
+        alike = _dot(jacobian[..., None], jacobian[:, :, None], xp)
+        return [
+            turn[:, self._useful] * 3,
+            stretch * (2.5 * scale),
+            stretch / half_way,
+            along[:, self._useful] / half_way,
+            xp.exp(distance * (-scale / NEAR_SCALES)) * 3,
+            alike.reshape((-1, self.chain.count**2))[:, self._pairs] * (1.5 * scale**2),
+        ]
+
+    def _hints(
+        self, error: Floats, distance: Floats, jacobian: Floats, in_flight: Floats
+    ) -> list[Floats]:
+        """The error that will be left after a tick of coasting: who can mend it, and its size."""
+        left = error[..., None] - product(jacobian, (in_flight * self._coasted)[..., None])
+        length, floor = _length(left, np), 0.001 * self.chain.reach
+        gain = _dot(jacobian, left, np) / (length + TINY)
+        return [gain * (2 / self._levers), np.log((length + floor) / (distance + floor)) * 2]
 
     def _repel(
         self, away: AnyArray, radius: float, count: int, xp: Any

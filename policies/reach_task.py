@@ -27,6 +27,14 @@ class BinnedHead(GaussianHead):
 
 
 class ReachTask(ReachVectorEnv):
+    """With `show_setpoint`, observations end with the N setpoints, which no policy may use."""
+
+    show_setpoint = False
+
+    def _observation(self) -> Floats:
+        shown = super()._observation()
+        return np.hstack([shown, self.setpoint], dtype=np.float32) if self.show_setpoint else shown
+
     def advance(self, actions: AnyArray) -> tuple[Floats, Floats, Flags, Flags, Flags]:
         start = self._observation()
         outcome = super().advance(three_bins(actions) if actions.dtype.kind == "f" else actions)

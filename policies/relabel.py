@@ -30,6 +30,8 @@ class Hindsight:
         """
         env, count = self._env, self._env.chain.count
         latest = {"start": start[:, :count], "end": end[:, :count], "action": action}
+        if start.shape[1] > count + 3:
+            latest |= {"start_setpoint": start[:, count + 3 :], "end_setpoint": end[:, count + 3 :]}
         for name, values in (latest | step._asdict()).items():
             if name not in self._past:
                 self._past[name] = np.zeros((MEMORY, *values.shape), values.dtype)
@@ -50,7 +52,10 @@ class Hindsight:
         changed = {"hit": hit, "body": body, "crowded": crowded, "turned": turned}
         redone: dict[str, AnyArray] = old | distances | changed
         reward = env.reward(Transition(*(redone[name] for name in Transition._fields)))
-        start, end = (np.hstack([old[name], target], dtype=np.float32) for name in ("start", "end"))
+        start, end = (
+            np.hstack([old[name], target, old.get(f"{name}_setpoint", target[:, :0])], dtype="f")
+            for name in ("start", "end")
+        )
         return start, end, old["action"], reward, hit | old["table"] | body
 
     def state(self) -> State:

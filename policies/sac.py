@@ -13,27 +13,37 @@ from ..controller.arrays import AnyArray, Floats
 from ..controller.errors import InputError
 from .checkpoint import State
 from .heads import Head
-from .network import Adam, Networks, fastest_dtype
+from .network import Networks, fastest_dtype
+from .optimisers import Adam, Soap
 from .replay import Batch
 
+BatchSize = Annotated[int, Meta(ge=1, le=65536)]
+Lookahead = Annotated[int, Meta(ge=1, le=20)]
 Count = Annotated[int, Meta(ge=1, le=10**9)]
 Width = Annotated[int, Meta(ge=1, le=4096)]
 Layers = Annotated[tuple[Width, ...], Meta(min_length=1, max_length=8)]
 Nats = Annotated[float, Meta(ge=-5, le=0.6)]
+Rate = Annotated[float, Meta(gt=0, le=1)]
+Updates = Annotated[int, Meta(ge=0, le=10**9)]
 Share = Annotated[float, Meta(ge=0, le=1)]
+
+FIRST_CAP, LAST_CAP = 0.5, 50.0  # On the critics' errors while they ease in, in units of reward.
 
 
 class SacSettings(Struct, frozen=True, forbid_unknown_fields=True):
     hidden: Layers = (128, 128)
-    batch: Annotated[int, Meta(ge=1, le=65536)] = 256
+    batch: BatchSize = 256
     updates: Count = 2  # Per step of the vector environment.
     actor_every: Count = 1  # Updates of the critics for each one of the actor.
     warm_up: Count = 2048  # Environment steps before the first update.
     replay: Count = 300_000  # Transitions kept.
-    rate: Annotated[float, Meta(gt=0, le=1)] = 3e-3
+    rate: Rate = 3e-3
     final_rate: Share = 0.03  # The share of `rate` left at the end of the budget.
+    turn_every: Updates = 50  # SOAP's, in updates. 0 is plain Adam.
+    # For this many updates the critics' errors are capped, so rare large rewards drown nothing.
+    ease_in: Updates = 0
     gamma: Share = 0.97
-    lookahead: Annotated[int, Meta(ge=1, le=20)] = 1  # Real rewards summed before bootstrapping.
+    lookahead: Lookahead = 1  # Real rewards summed before bootstrapping.
     tau: Share = 0.02
     alpha: Annotated[float, Meta(gt=0, le=1e3)] = 0.02  # The first temperature.
     learn_alpha: bool = True
@@ -68,34 +78,45 @@ def open_device(name: str) -> torch.device:
 
 
 class Sac:
-    """An actor, twin critics with targets, and a temperature."""
+    """An actor, twin critics with targets, and a temperature.
 
-    def __init__(self, features: int, head: Head, settings: SacSettings, seed: int) -> None:
+    The last `hints` of the features are for the critics alone, which are never deployed.
+    """
+
+    def __init__(
+        self, features: int, head: Head, settings: SacSettings, seed: int, hints: int = 0
+    ) -> None:
+        self._seen = seen = features - hints
         self.head, self.settings = head, settings
         self.device = open_device(settings.device)
         self.generator = generator = torch.Generator(self.device).manual_seed(seed)
-        dtype = fastest_dtype(self.device) if settings.precision == "fastest" else torch.float32
+        widest = max(settings.hidden, default=0) if settings.precision == "fastest" else 0
+        dtype = fastest_dtype(self.device, widest)
         critic_sizes = (features + head.critic_inputs, *settings.hidden, head.critic_outputs)
-        self.actor = Networks(1, (features, *settings.hidden, head.actor_outputs), generator, dtype)
+        self.actor = Networks(1, (seen, *settings.hidden, head.actor_outputs), generator, dtype)
         self.critics = Networks(2, critic_sizes, generator, dtype)
         self.targets = Networks(2, critic_sizes, generator, dtype)
         self.targets.weights.copy_(self.critics.weights)
         self.targets.refresh()
         self.log_alpha = torch.tensor([math.log(settings.alpha)], device=self.device)
-        self.actor_adam, self.critic_adam = Adam(self.actor.weights), Adam(self.critics.weights)
+        self.actor_adam, self.critic_adam = (
+            Soap(networks, settings.turn_every) if settings.turn_every else Adam(networks.weights)
+            for networks in (self.actor, self.critics)
+        )
         self.alpha_adam = Adam(self.log_alpha)
         self.blend = mean_of if settings.critics == "mean" else min_of
         self.entropy = self.td_error = torch.zeros(())  # Of the latest update.
 
+    def _outputs(self, features: Floats) -> Tensor:
+        return self.actor(torch.as_tensor(features[:, : self._seen], device=self.device).T)[0]
+
     def act(self, features: Floats) -> AnyArray:
         """Draw actions from the policy: (batch, features) → (batch, action_size)."""
-        outputs = self.actor(torch.as_tensor(features, device=self.device).T)[0]
-        return self.head.sample(outputs, self.generator).T.numpy(force=True)
+        return self.head.sample(self._outputs(features), self.generator).T.numpy(force=True)
 
     def act_greedily(self, features: Floats) -> AnyArray:
         """The best actions, with the same shapes."""
-        outputs = self.actor(torch.as_tensor(features, device=self.device).T)[0]
-        return self.head.greedy(outputs.T.numpy(force=True), np)
+        return self.head.greedy(self._outputs(features).T.numpy(force=True), np)
 
     def update(self, batch: Batch, rate: float) -> None:
         """One gradient step for the critics, the actor and the temperature."""
@@ -104,18 +125,22 @@ class Sac:
         soft = alpha, self.blend, self.generator
 
         # Critics: Q(s, a) ← r + γ·E[Q′(s′, a′) − α·log π(a′|s′)]. A time-out is no ending.
-        following = batch.next_features
-        next_value = head.soft_value(self.actor(following)[0], self.targets, following, *soft)
+        features, following = (part.to(self.actor.dtype) for part in batch[:2])
+        outputs = self.actor(following[: self._seen])[0]
+        next_value = head.soft_value(outputs, self.targets, following, *soft)
         target = torch.addcmul(batch.reward, batch.continues, next_value, value=settings.gamma)
-        judged = head.judge(self.critics, batch.features, batch.action)
-        self.td_error = judged.values - target
-        self.critics.backward(judged.trace, self.td_error[:, None] / size * judged.selector)
+        judged = head.judge(self.critics, features, batch.action)
+        error = self.td_error = judged.values - target
+        if self.critic_adam.steps < settings.ease_in:
+            cap = FIRST_CAP * (LAST_CAP / FIRST_CAP) ** (self.critic_adam.steps / settings.ease_in)
+            error = error.clamp(-cap, cap)
+        self.critics.backward(judged.trace, error[:, None] / size * judged.selector)
 
         # Actor: minimise E[α·log π(a|s) − Q(s, a)].
         if self.critic_adam.steps % settings.actor_every == 0:
-            trace = self.actor.trace(batch.features)
+            trace = self.actor.trace(features[: self._seen])
             slope, self.entropy = head.actor_slope(
-                trace.output[0], self.critics, batch.features, judged, *soft
+                trace.output[0], self.critics, features, judged, *soft
             )
             self.actor.backward(trace, slope[None] / size)
             self.actor_adam.step(self.actor.gradient, rate)
@@ -133,21 +158,23 @@ class Sac:
 
     def _tensors(self) -> dict[str, Tensor]:
         return {"targets": self.targets.weights} | {
-            f"{name}.{part}": getattr(adam, part)
+            f"{name}.{part}": tensor
             for name, adam in self._adams().items()
-            for part in ("weights", "mean", "square")
+            for part, tensor in adam.tensors().items()
         }
 
     def state(self) -> State:
         return {
-            "tensors": {name: part.numpy(force=True) for name, part in self._tensors().items()},
+            "tensors": {k: part.float().numpy(force=True) for k, part in self._tensors().items()},
             "steps": {name: adam.steps for name, adam in self._adams().items()},
             "generator": self.generator.get_state().numpy(),
         }
 
     def restore(self, state: State) -> None:
         for name, part in self._tensors().items():
-            part.copy_(torch.from_numpy(state["tensors"][name]))
+            # Plain Adam's moments are SOAP's in the basis that it starts with.
+            if name in state["tensors"] or not re.search(r"\.(basis|spread)", name):
+                part.copy_(torch.from_numpy(state["tensors"][name]))
         for name, adam in self._adams().items():
             adam.steps = state["steps"][name]
         self.generator.set_state(torch.from_numpy(state["generator"]))

@@ -39,8 +39,9 @@ class Scaler:
         self._reward_gain = self._reward_size / (float(np.sqrt(square[-1])) or 1.0)
 
     def features(self, features: AnyArray, xp: Any = np) -> AnyArray:
-        """Scale features, batch first, in any array namespace."""
-        scaled = (features - xp.asarray(self._mean)) * xp.asarray(self._gain)
+        """Scale features, or the first of them, batch first, in any array namespace."""
+        count = features.shape[1]
+        scaled = (features - xp.asarray(self._mean[:count])) * xp.asarray(self._gain[:count])
         return xp.minimum(xp.maximum(scaled, -CLIP), CLIP)
 
     def batch(self, batch: Batch) -> Batch:

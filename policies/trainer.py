@@ -3,6 +3,7 @@
 import time
 from collections import deque
 from collections.abc import Callable, Generator, Iterator
+from concurrent.futures import Executor
 from contextlib import contextmanager
 from typing import Any, Protocol, cast
 
@@ -11,7 +12,7 @@ import torch
 from gymnasium.vector import VectorEnv
 from threadpoolctl import threadpool_limits
 
-from ..controller.arrays import AnyArray, Floats
+from ..controller.arrays import AnyArray, Flags, Floats, Ints
 from ..controller.errors import InputError
 from .budget import Budget as Budget
 from .checkpoint import State
@@ -21,6 +22,7 @@ from .sac import Sac, SacSettings
 from .scaler import Scaler
 
 Features = Callable[[Floats], Floats]  # (batch, observation) → float32 (batch, features)
+Info = dict[str, Any]
 
 RECENT_EPISODES = 500
 
@@ -50,7 +52,9 @@ def one_thread() -> Iterator[None]:
 
 
 class Trainer:
-    """SAC on `env`, which must reset within the step that ends an episode."""
+    """SAC on `env`, which must reset within the step that ends an episode. `hints` are `Sac`'s."""
+
+    helper: Executor | None = None  # If set, it steps `env` while the networks learn.
 
     def __init__(
         self,
@@ -59,13 +63,14 @@ class Trainer:
         head: Head,
         settings: SacSettings,
         seed: int,
+        hints: int = 0,
     ) -> None:
         if settings.replay < (least := 2 * env.num_envs * settings.lookahead):
             raise InputError(f"sac.replay must be at least {least}.")
         self.env, self.features, self.settings = env, features, settings
         self._current = features(env.reset(seed=seed)[0])
         size = self._current.shape[1]
-        self.sac = Sac(size, head, settings, seed)
+        self.sac = Sac(size, head, settings, seed, hints)
         self.replay = Replay(settings.replay, size, head.action_size, self.sac.device)
         self.scaler = Scaler(size, settings.normalise) if settings.normalise else None
         self.steps, self.seconds = 0, 0.0
@@ -88,10 +93,20 @@ class Trainer:
                 yield budget.used(self.steps, self.seconds)
 
     def _round(self, used: float) -> None:
-        self._collect()
+        action = self.sac.act(self.scaled(self._current))
+        if self.helper is None:
+            self._store(action, *self._step(action))
+            self._update(used)
+        else:
+            # The two share nothing, so the result does not depend on which ends first.
+            stepped = self.helper.submit(self._step, action)
+            self._update(used)
+            self._store(action, *stepped.result())
+
+    def _update(self, used: float) -> None:
         settings = self.settings
         rate = settings.rate * (1 - used * (1 - settings.final_rate))
-        for _ in range(settings.updates if self.steps >= settings.warm_up else 0):
+        for _ in range(settings.updates if self.steps >= max(settings.warm_up, 1) else 0):
             batch = self.replay.sample(settings.batch, self.sac.generator)
             self.sac.update(self.scaler.batch(batch) if self.scaler else batch, rate)
 
@@ -102,16 +117,28 @@ class Trainer:
     def act_greedily(self, observations: Floats) -> AnyArray:
         return self.sac.act_greedily(self.scaled(self.features(observations)))
 
-    def _collect(self) -> None:
-        action = self.sac.act(self.scaled(self._current))
+    def _step(self, action: AnyArray) -> tuple[Floats, Floats, Floats, Flags, Ints, Info]:
+        """The features to go on from, those that `action` led to, and the rest of its outcome."""
         observation, reward, terminated, truncated, info = self.env.step(action)
         ended = np.flatnonzero(terminated | truncated)
         # The transition leads to where the episode ended, not to the next episode's start.
         last = [np.stack(info["final_obs"][ended])] if len(ended) else []
         features = self.features(np.concatenate([observation, *last]))
-        current = features[: len(observation)]
+        current = np.ascontiguousarray(features[: len(observation)])
         following = current.copy()
         following[ended] = features[len(observation) :]
+        return current, following, reward, terminated, ended, info
+
+    def _store(
+        self,
+        action: AnyArray,
+        current: Floats,
+        following: Floats,
+        reward: Floats,
+        terminated: Flags,
+        ended: Ints,
+        info: Info,
+    ) -> None:
         earlier = self.replay.added
         self.replay.add(self._current, following, action, reward, terminated)
         self._store_more(action)
@@ -124,7 +151,7 @@ class Trainer:
         self._current = current
         self._ages += 1
         self._ages[ended] = 0
-        self.steps += len(observation)
+        self.steps += len(current)
 
         self._returns += reward
         self.returns.extend(self._returns[ended].tolist())

@@ -10,7 +10,7 @@ import pytest
 
 from armlet.app import learning
 from armlet.app.cli import COMMANDS, _application
-from armlet.policies import reach_learner
+from armlet.policies import reach_settings
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -45,7 +45,7 @@ def test_commands_parse_and_links_and_paths_exist(page):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", RUN_HERE)
 def test_examples_run(name, cli, monkeypatch):
-    monkeypatch.setitem(reach_learner.DEFAULT_STEPS, "batched", 10_000)
+    monkeypatch.setitem(reach_settings.DEFAULT_STEPS, "batched", 10_000)
     for defaults in (learning.SAC_DEFAULTS, learning.TABLE_DEFAULTS):
         monkeypatch.setitem(defaults, "steps", 2000)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")

@@ -33,9 +33,10 @@ def test_what_is_asked_for_twice_is_computed_once():
 
 
 @pytest.mark.parametrize(("arm", "joints"), [("iiwa", 7), ("so101", 5), ("desk7", 2), ("desk7", 1)])
-def test_the_graph_computes_the_features_that_training_saw(arm, joints):
+@pytest.mark.parametrize("landing", [False, True])
+def test_the_graph_computes_the_features_that_training_saw(arm, joints, landing):
     spec = load_arm(arm)
     box = KeepOut((0.1, 0.1, 0.0), (0.2, 0.3, 0.2))
     spec = replace(spec, joints=spec.joints[:joints], keep_out=(box,))
-    features, samples = ReachFeatures(spec), sample_observations(spec)
+    features, samples = ReachFeatures(spec, landing), sample_observations(spec)
     np.testing.assert_allclose(run(features, samples)[0], features(samples), atol=2e-3)

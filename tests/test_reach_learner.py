@@ -7,12 +7,15 @@ import numpy as np
 import pytest
 
 from armlet.app.runs import gather_settings
+from armlet.app.training import train
+from armlet.controller.arm_file import load_arm
 from armlet.controller.policy import OnnxPolicy, load_policy
 from armlet.policies.budget import Budget
 from armlet.policies.checkpoint import load_checkpoint
 from armlet.policies.curriculum import Unfreezing
 from armlet.policies.reach_export import sample_observations
-from armlet.policies.reach_learner import ReachLearner, ReachSettings
+from armlet.policies.reach_learner import ReachLearner
+from armlet.policies.reach_settings import ReachSacSettings, ReachSettings
 
 TINY = ["--steps", 64, "--set", "arms=16", "--set", "episodes=1"]
 
@@ -34,10 +37,62 @@ def test_a_joint_subset_is_learned_and_its_policy_holds_the_other_joints(cli, de
     assert all((policy(row)[0][:5] == 1).all() for row in sample_observations(desk7))
 
 
-def test_a_small_subset_has_defaults_of_its_own_which_settings_override():
-    settings = gather_settings(ReachSettings, {"first_joint": 3}, pairs=["sac.gamma=0.96"])
-    assert (settings.relabel, settings.reward.strain, settings.sac.gamma) == (True, 0, 0.96)
-    assert gather_settings(ReachSettings, {}) == ReachSettings()
+def test_a_small_subset_has_defaults_of_its_own_which_settings_override(desk7):
+    flags = gather_settings(ReachSettings, {"first_joint": 3}, pairs=["sac.gamma=0.96"])
+    assert flags == ReachSettings(first_joint=3, sac=ReachSacSettings(gamma=0.96))
+    settings, usual = flags.suited_to(desk7), ReachSettings().suited_to(desk7)
+    assert (settings.sac.lookahead, settings.reward.strain, settings.sac.gamma) == (5, 0, 0.96)
+    assert (usual.sac.lookahead, usual.reward.strain) == (2, -2.5)
+
+
+@pytest.mark.parametrize(
+    ("arm", "given", "expected"),
+    [
+        ("desk7", {}, (1_400_000, 512, "geometry", (128, 128))),
+        ("iiwa", {}, (3_200_000, 1024, "landing", (128, 128))),
+        ("iiwa", {"seconds": 5}, (None, 256, "landing", (128, 128))),
+        ("iiwa", {"steps": 20_000}, (20_000, 256, "geometry", (32,))),
+        ("iiwa", {"sim": "pybullet"}, (200_000, 32, "landing", (128, 128))),
+    ],
+)
+def test_the_learner_suits_the_arm_and_the_budget(arm, given, expected):
+    settings = ReachSettings(**given).suited_to(load_arm(arm))
+    assert (settings.steps, settings.arms, settings.features, settings.sac.hidden) == expected
+    assert settings.suited_to(load_arm("so101")) == settings
+
+
+def test_a_saved_run_that_does_not_state_its_arms_had_256():
+    train(
+        ReachSettings(steps=256, episodes=1, sac=ReachSacSettings(batch=8), arms=256), Path("run")
+    )
+    saved = Path("run/settings.toml")
+    saved.write_text(saved.read_text().replace("arms = 256\n", ""))
+    assert train(ReachSettings(steps=300), Path("run"), resume=True)["steps"] == 512
+
+
+def test_a_run_extended_from_python_keeps_the_learner_that_it_began_with():
+    train(ReachSettings(steps=256, episodes=1), Path("run"))
+    assert train(ReachSettings(steps=26_000), Path("run"), resume=True)["steps"] >= 26_000
+    assert load_policy(Path("run/policy.onnx")).metadata.training["sac"]["hidden"] == [32]
+
+
+@pytest.mark.parametrize("table", [{}, {"relabel": True}, {"sac.normalise": 1.0}])
+def test_the_critics_see_motion_in_flight_and_the_policy_does_not(table):
+    spec = load_arm("iiwa")
+    learner = learner_for(spec, 640, **{"sac.precision": "float32"}, **table)
+    hints, seen = learner.inputs.hints, learner.sac.actor.sizes[0]
+    assert learner.sac.critics.sizes[0] == seen + hints
+    assert learner.replay.rows[320:640, seen + hints - 1].abs().mean() > 1e-3
+    policy, samples = OnnxPolicy(learner.export({}), "test"), sample_observations(spec)
+    exported = np.array([policy(row)[0] for row in samples])[:, :6]
+    assert (exported == learner.act_greedily(samples)[:, :6]).mean() > 0.995
+
+
+def test_stepping_on_a_second_thread_leaves_one_result_for_one_seed(desk7):
+    first, second = (learner_for(desk7, 6 * 1024, arms=1024) for _ in "ab")
+    assert first.helper is not None
+    assert first.sac.actor_adam.steps == 10
+    assert first.sac.actor.weights.equal(second.sac.actor.weights)
 
 
 def test_a_joint_is_freed_on_mastery_or_when_its_time_is_up():

@@ -18,7 +18,8 @@ from armlet.controller.arm_file import arm_text
 from armlet.controller.errors import ArmletError, InputError
 from armlet.policies.budget import Budget
 from armlet.policies.checkpoint import load_checkpoint, save_checkpoint
-from armlet.policies.reach_learner import ReachLearner, ReachSettings
+from armlet.policies.reach_learner import ReachLearner
+from armlet.policies.reach_settings import ReachSettings
 
 SMALL = {"episodes": 1, "sac": {"hidden": [8], "batch": 16, "warm_up": 40, "replay": 300}}
 PENDULUM = {"env": "Pendulum-v1", "steps": 400, "episode_steps": 30, **SMALL}

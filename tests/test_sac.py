@@ -64,7 +64,7 @@ def test_an_update_follows_autograd(kind, critics):
     else:
         head, terms, q_of = CategoricalHead(SIZES), categorical_terms, categorical_q
         action = torch.stack([torch.randint(size, (BATCH,)) for size in SIZES]).float()
-    settings = SacSettings(hidden=(16, 12), alpha=0.3, critics=critics, precision="float32")
+    settings = SacSettings(hidden=(16, 12), alpha=0.3, critics=critics, turn_every=0)
     sac = Sac(FEATURES, head, settings, seed=1)
     for networks in (sac.actor, sac.critics, sac.targets):
         networks.weights.add_(0.15 * torch.randn_like(networks.weights))

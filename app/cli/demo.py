@@ -23,7 +23,7 @@ def command(*, out: Path | None = None, steps: run_options.Steps = None) -> int:
     from .output import messages, results
 
     require("torch", "train")
-    from ...policies.reach_learner import ReachSettings
+    from ...policies.reach_settings import ReachSettings
     from ..demo import drive
     from ..training import train
 

@@ -51,7 +51,7 @@ def command(
     from .output import messages, print_json, results
 
     require("torch", "train")
-    from ...policies.reach_learner import ReachSettings
+    from ...policies.reach_settings import ReachSettings
     from ..runs import gather_settings
     from ..training import train
 
