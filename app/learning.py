@@ -29,7 +29,6 @@ TABLE_DEFAULTS = {"steps": 500_000, "evaluate_every": 20_000, "evaluate_episodes
 TABLE_EPISODES, TABLE_STEPS = 20_000, 1_000_000  # By default, whichever is played first.
 EPISODE_STEPS = 1000  # Where the environment sets no limit: a greedy policy can loop for ever.
 PLAYERS = 16  # Evaluation episodes played side by side.
-CHOICE_EPISODES = 32  # That choose which policy to export.
 FINAL_SEEDS, PROGRESS_SEEDS = 0, 2**32  # The first of each kind of evaluation's episodes.
 TABLE_FILE = "table.txt"
 
@@ -90,13 +89,13 @@ def learn(
             raise InputError(f"Cannot learn {settings.env}. {error}") from error
         players = Copies(copies(min(PLAYERS, settings.episodes or PLAYERS)), settings.bins)
 
-        def evaluate(episodes: int = settings.evaluate_episodes or 1) -> float:
+        def evaluate() -> float:
+            episodes = settings.evaluate_episodes or 1
             return float(players.play(learner.act_greedily, episodes, PROGRESS_SEEDS)[0].mean())
 
         def finish() -> dict[str, Any]:
             if isinstance(learner, GymSac) and settings.stop_at is None:
-                episodes = min(CHOICE_EPISODES, settings.episodes or 1)
-                learner.keep_best(lambda: evaluate(episodes))
+                learner.keep_best(players, settings.episodes or 1, PROGRESS_SEEDS)
             metadata = {"kind": "learn", "training": as_table(settings)}
             model = export_learner(learner, players.reset(seed=0)[0], metadata)
             write_atomically(folder.policy, model)

@@ -19,6 +19,7 @@ HERE = Path(__file__).parent
 SEEDS = (0, 1, 2)
 LIMITS = {"pybullet": 70, "batched": 20, "InvertedDoublePendulum-v4": 60, "Reacher-v4": 60}  # [s]
 PEERS = ("sbx-sac", "sb3-sac", "sb3-ppo")
+SHORT_BUDGET = "armlet --steps 20000"  # The peers are tuned for 95% alone, and so is this.
 
 
 def last_json(*command):
@@ -36,7 +37,7 @@ def races(referee):
         options = ["--seed", seed, "--limit", LIMITS[task], "--core", core := cores.get()]
         options += ["--referee", referee] if referee else []
         try:
-            result = last_json(HERE / "race.py", task, learner, *options)
+            result = last_json(HERE / "race.py", task, *learner.split(), *options)
         finally:
             cores.put(core)
         return result["seconds"] if result["reached"] else float("inf")
@@ -45,7 +46,7 @@ def races(referee):
         runs = {
             (task, learner): [pool.submit(race, task, learner, seed) for seed in SEEDS]
             for task in LIMITS
-            for learner in ("armlet", *PEERS)
+            for learner in ("armlet", *[SHORT_BUDGET] * (task == "batched"), *PEERS)
         }
         for (task, learner), futures in runs.items():
             times = [future.result() for future in futures]
@@ -57,7 +58,7 @@ def simulators(_):
 
     from armlet.sim.reach import ReachVectorEnv
 
-    for sim, arms, ticks in (("pybullet", 1, 2000), ("batched", 256, 500), ("batched", 2048, 100)):
+    for sim, arms, ticks in (("pybullet", 1, 2000), ("batched", 256, 500), ("batched", 1024, 500)):
         env, rng = ReachVectorEnv(arms, "iiwa", sim), np.random.default_rng(0)
         env.reset(seed=0)
         start = time.perf_counter()

@@ -14,15 +14,19 @@ REWARD_SCALE = 0.2  # To the size that their settings were tuned for.
 
 ARM_SAC = {"envs": 16, "net": [128, 128], "gamma": 0.9, "learning_rate": 3e-3, "tau": 0.02}
 ARM_SAC |= {"ent_coef": "auto_0.02", "batch_size": 256, "learning_starts": 2000}
-ARM_PPO = {"envs": 16, "net": [128, 128], "gamma": 0.9, "learning_rate": 1e-3, "n_steps": 64}
-ARM_PPO |= {"batch_size": 256, "n_epochs": 4, "gae_lambda": 0.7}
+ARM_PPO = {"envs": 16, "net": [128, 128], "gamma": 0.5, "learning_rate": 2e-3, "n_steps": 64}
+ARM_PPO |= {"batch_size": 256, "n_epochs": 8, "gae_lambda": 0.7}
+# With armlet's features, small and short-sighted learners are the quickest.
+QUICK_SAC = {"envs": 64, "net": [64], "gamma": 0.5, "learning_rate": 1e-2, "learning_starts": 256}
+QUICK_PPO = {"envs": 256, "net": [32], "gamma": 0.3, "learning_rate": 2e-2, "n_steps": 4}
+QUICK_PPO |= {"batch_size": 1024, "n_epochs": 3}
 GYM_SAC = {"envs": 4, "net": [64, 64, 64], "learning_rate": 6e-3, "tau": 0.1, "batch_size": 128}
 GYM_SAC |= {"ent_coef": "auto_0.02", "learning_starts": 500, "normalise": True}
 GYM_PPO = {"envs": 8, "net": [64, 64], "learning_rate": 1e-3, "n_steps": 128, "batch_size": 256}
 GYM_PPO |= {"normalise": True}
 SETTINGS = {
     "pybullet": (ARM_SAC, ARM_PPO),
-    "batched": (ARM_SAC | {"envs": 64}, ARM_PPO | {"envs": 256, "n_steps": 8}),
+    "batched": (ARM_SAC | QUICK_SAC, ARM_PPO | QUICK_PPO),
     "InvertedDoublePendulum-v4": (GYM_SAC | {"gamma": 0.99}, GYM_PPO | {"gamma": 0.99}),
     "Reacher-v4": (GYM_SAC | {"gamma": 0.95}, GYM_PPO | {"gamma": 0.95}),
 }

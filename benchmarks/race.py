@@ -66,7 +66,7 @@ def gym_scorer(name):
 
 
 def ours(task, seed, changes, steps):
-    """Returns (learn up to a number of steps, act greedily), with the CLI's defaults for `steps`."""
+    """Returns (learn up to a number of steps, act greedily), with the defaults for `steps`."""
     from msgspec.structs import replace
 
     from armlet.app.learning import SAC_DEFAULTS, LearnSettings, make_env

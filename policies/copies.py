@@ -76,11 +76,12 @@ class Copies(VectorEnv[Any, Any, Any]):
         episodes: int,
         first_seed: int,
         steps: float = math.inf,
+        longest: float = math.inf,
     ) -> tuple[Floats, Floats, Floats | None]:
         """Whole episodes of `policy`, which maps packed observations to decoded actions.
 
-        No more are begun once `steps` were played. Returns each one's return, length and, where
-        the environment reports it, success.
+        No more are begun once `steps` were played, and each is cut off at `longest`. Returns each
+        one's return, length and, where the environment reports it, success.
         """
         returns, lengths, successes = np.zeros(episodes), np.zeros(episodes), []
         playing = {copy: copy for copy in range(min(episodes, self.num_envs))}
@@ -91,7 +92,7 @@ class Copies(VectorEnv[Any, Any, Any]):
             for copy, action in zip(copies, policy(self.rows[copies]), strict=True):
                 reward, terminated, truncated, info = self.advance(copy, action)
                 returns[playing[copy]] += reward
-                if terminated or truncated:
+                if terminated or truncated or len(self._taken[copy]) >= longest:
                     lengths[playing.pop(copy)] = len(self._taken[copy])
                     steps -= len(self._taken[copy])
                     successes += [_won(info)] if "is_success" in info else []

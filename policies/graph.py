@@ -125,7 +125,8 @@ class Graph:
         return self.node("Cast", [x], x.example.astype(dtype), to=to)
 
     def reshape(self, x: Symbol, shape: Sequence[int]) -> Symbol:
-        return self.node("Reshape", [x, shape], x.example.reshape(shape))
+        example = x.example.reshape(shape)
+        return x if example.shape == x.shape else self.node("Reshape", [x, shape], example)
 
     def take(self, x: Symbol, indices: Symbol, axis: int) -> Symbol:
         return self.node("Gather", [x, indices], x.example.take(indices.example, axis), axis=axis)

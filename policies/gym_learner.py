@@ -1,6 +1,6 @@
 """SAC set up for any Gymnasium task, and the export of every learner of one."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from copy import deepcopy
 from typing import Annotated, Any
 
@@ -10,6 +10,7 @@ from msgspec import Meta
 from ..controller.arrays import AnyArray, Floats
 from ..controller.errors import InputError
 from .checkpoint import State
+from .choosing import Act, best_of
 from .copies import Copies
 from .export import export_actor, finish_model
 from .gaussian import GaussianHead
@@ -35,7 +36,7 @@ class GymSacSettings(SacSettings, frozen=True):
     gamma: Share | None = None  # type: ignore[assignment]  # Default: `discount_for` the task.
     tau: Share = 0.1
     alpha: Annotated[float, Meta(gt=0, le=1e3)] = 0.05
-    entropy_share: Share = 0.25
+    entropy_share: Share = 0.5
     normalise: Annotated[float, Meta(ge=0, le=1e3)] = 1.0
 
 
@@ -71,23 +72,17 @@ class GymSac(Trainer):
         weights = self.sac.actor.weights.numpy(force=True)
         return deepcopy({"actor": weights, "scaler": self.scaler and self.scaler.state()})
 
-    def _adopt(self, policy: State) -> None:
+    def _adopt(self, policy: State) -> Act:
         self.sac.actor.weights.copy_(torch.from_numpy(policy["actor"]))
         self.sac.actor.refresh()
         if self.scaler:
             self.scaler.restore(policy["scaler"])
+        return self.act_greedily
 
-    def keep_best(self, score: Callable[[], float]) -> None:
-        """Act from now on as whichever policy, the last or an earlier one, gets the best `score`.
-
-        SAC can lose a skill once its replay holds nothing but success.
-        """
-
-        def tried(policy: State) -> float:
-            self._adopt(policy)
-            return score()
-
-        self._adopt(max([self._policy(), *reversed(self._earlier)], key=tried))
+    def keep_best(self, players: Copies, episodes: int, first_seed: int) -> None:
+        """Act from now on as whichever policy, the last or an earlier one, plays best."""
+        candidates = [self._policy(), *reversed(self._earlier)]
+        self._adopt(best_of(candidates, self._adopt, players, episodes, first_seed))
 
     def state(self) -> State:
         state = super().state()

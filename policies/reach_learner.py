@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from ..controller.arm import STAY
 from ..controller.arrays import AnyArray, Floats
 from ..controller.errors import InputError
+from ..controller.reacher import STOP_WITHIN
 from ..controller.spec import ArmSpec
 from ..sim.reward import Reward, Transition
 from .checkpoint import State
@@ -29,6 +30,7 @@ from .trainer import Trainer
 HELPED_ARMS = 1024  # With fewer, two threads mostly wait for each other.
 # Of the arm's tolerance. The runtime stops moving well inside it, but landing is a race to it.
 HIT_SHARES = {"geometry": 0.5, "raw": 0.5, "landing": 0.9}
+FINER_EVERY = 8  # So one arm in this many still goes on to where the runtime stops.
 LANDING_PACE = 0.8  # Of the step, since motion in flight covers part of the way.
 
 
@@ -55,6 +57,16 @@ def _paced_for(spec: ArmSpec, settings: ReachSettings) -> ArmSpec:
     return replace(spec, control=replace(spec.control, step_gain=gain))
 
 
+def _fingerprint(spec: ArmSpec) -> str:
+    return hashlib.sha256(msgspec.json.encode(spec)).hexdigest()
+
+
+def _fits(fingerprint: str, spec: ArmSpec) -> bool:
+    """Whether a checkpoint was made on `spec`. Some of panda's have it with no ramp."""
+    unramped = replace(spec, servo=replace(spec.servo, acceleration=1000.0))
+    return fingerprint in map(_fingerprint, [spec, unramped] if spec.name == "panda" else [spec])
+
+
 class ReachLearner(Trainer):
     """`reward` replaces the settings' weights."""
 
@@ -78,7 +90,10 @@ class ReachLearner(Trainer):
         shaping = dict.fromkeys(("closer", "log_closer", "facing") if settings.sparse else (), 0.0)
         self._reward = reward or replace(settings.reward, **shaping)
         env = self.make_task(settings.arms or 1, first, self._watch_reward)
-        env.show_setpoint = self.inputs.landing
+        if self.inputs.landing:
+            env.show_setpoint = True
+            finer = np.arange(env.num_envs) % FINER_EVERY == 0
+            env.tolerance = np.where(finer, STOP_WITHIN * spec.control.tolerance, env.tolerance)
         self.hindsight = Hindsight(env, seed) if settings.relabel else None
         sac: SacSettings = settings.sac
         self.head: BinnedHead | CategoricalHead
@@ -134,18 +149,15 @@ class ReachLearner(Trainer):
         free = self.env.free & inputs.moves_tip
         return export_reach(self.sac.actor, self.head, inputs, free, training)
 
-    def _fingerprint(self) -> str:
-        return hashlib.sha256(msgspec.json.encode(self.spec)).hexdigest()
-
     def state(self) -> State:
         return super().state() | {
-            "arm": self._fingerprint(),
+            "arm": _fingerprint(self.spec),
             "lowest": self.curriculum.lowest,
             "hindsight": self.hindsight and self.hindsight.state(),
         }
 
     def restore(self, state: State) -> None:
-        if state["arm"] != self._fingerprint():
+        if not _fits(state["arm"], self.spec):
             raise InputError("the arm file has changed since it was saved.")
         if state["lowest"] != self.curriculum.lowest:
             self.curriculum.lowest = state["lowest"]

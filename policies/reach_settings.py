@@ -14,7 +14,7 @@ from .budget import RunSettings
 from .sac import BatchSize, Count, Layers, Lookahead, Rate, SacSettings, Share, Updates
 
 DEFAULT_STEPS = {"batched": 1_400_000, "pybullet": 200_000}
-HARDER_STEPS = 3_200_000  # On the batched simulator, for landing and for detours.
+LANDING_STEPS, DETOUR_STEPS = 3_200_000, 5_000_000  # On the batched simulator.
 STEPS_A_SECOND = 80_000  # Roughly. It only sizes the learner for a budget in seconds.
 # From so many steps up: the batch, and as many arms. Short runs need updates, long ones precision.
 BATCHES = {0: 256, 700_000: 512, 1_500_000: 1024}
@@ -30,7 +30,7 @@ LANDING = {"hit": 60.0}
 # With only three to five joints free, some targets take a detour that turns the wrist over. The
 # usual reward for getting closer, and the usual short horizon, would teach against that.
 DETOURS = {"closer": 10.0, "log_closer": 1.5, "strain": 0.0, "hit": 60.0}
-DETOURS |= {"gamma": 0.99, "lookahead": 5, "entropy_share": 0.35}
+DETOURS |= {"gamma": 0.99, "lookahead": 5, "entropy_share": 0.45}
 
 
 class ReachSacSettings(SacSettings, frozen=True):
@@ -82,7 +82,9 @@ class ReachSettings(RunSettings, frozen=True, kw_only=True):
         landing = self.features == "landing" if self.features else not spec.control.compensate
         steps = self.steps if self.seconds is None else int(self.seconds * STEPS_A_SECOND)
         if steps is None:
-            steps = HARDER_STEPS if batched and (landing or detours) else DEFAULT_STEPS[self.sim]
+            steps = DEFAULT_STEPS[self.sim]
+            if batched and (landing or detours):
+                steps = DETOUR_STEPS if detours else LANDING_STEPS
         sprint = batched and steps < SPRINT_STEPS
 
         chosen: dict[str, object] = USUAL | asdict(RewardWeights())

@@ -64,7 +64,8 @@ class ReachVectorEnv(VectorEnv[Floats, Ints, Any]):
     ) -> None:
         self.num_envs, self.arm = num_envs, load_arm(arm)
         spec, control, joints = self.arm, self.arm.control, len(self.arm.joints)
-        self.reward, self.tolerance = reward or RewardWeights(), tolerance or control.tolerance
+        self.reward = reward or RewardWeights()
+        self.tolerance: Floats | float = tolerance or control.tolerance
         self._compensated = control.compensate and servos != "ideal"
         true = ideal_servos(spec) if control.compensate and servos == "ideal" else spec
         # A fixed draw, so that the seed given to `reset` alone decides an episode.

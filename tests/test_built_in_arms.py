@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -46,3 +47,9 @@ def test_panda_agrees_with_its_urdf():
     urdf = Path(pytest.importorskip("pybullet_data").getDataPath(), "franka_panda/panda.urdf")
     tips = pybullet_tips(urdf, "panda_grasptarget", spec.names, poses)
     assert np.linalg.norm(Chain(spec).tip(poses) - tips, axis=1).max() < 1e-4
+
+
+@pytest.mark.parametrize("name", built_in_arms())
+def test_the_pretrained_policy_drives_its_mock_without_a_fault(cli, name):
+    status, output, error = cli("eval", name, "--port", "mock", "--episodes", 30, "--json")
+    assert (status, json.loads(output)["success"]) == (0, 1), error

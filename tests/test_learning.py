@@ -161,11 +161,12 @@ def test_an_earlier_policy_is_kept_if_it_scores_best():
     list(learner.run(Budget(120)))
     seen = []
 
-    def score():
-        seen.append(learner.sac.actor.weights.clone())
-        return len(seen) == 3
+    class Players:
+        def play(self, *_):
+            seen.append(learner.sac.actor.weights.clone())
+            return np.array([float(len(seen) == 3)]), np.ones(1), None
 
-    learner.keep_best(score)
+    learner.keep_best(Players(), 1, 0)
     assert [bool((learner.sac.actor.weights == weights).all()) for weights in seen] == [
         place == 2 for place in range(6)
     ]

@@ -4,9 +4,12 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from armlet import load_arm, load_policy, load_recording
 from armlet.app.evaluation import load_evaluation
+from armlet.policies.reach_learner import ReachLearner
+from armlet.policies.reach_settings import ReachSettings
 
 RUN = Path(__file__).parent / "data" / "format_1_run"
 
@@ -31,3 +34,11 @@ def test_the_run_resumes_from_its_checkpoint(cli):
     shutil.copytree(RUN, "run")
     status, output, error = cli("train", "--out", "run", "--resume", "--steps", 80, "--json")
     assert (status, '"steps": 80' in output) == (0, True), error
+
+
+def test_a_checkpoint_of_the_panda_with_no_ramp_resumes():
+    panda, settings = load_arm("panda"), ReachSettings(steps=0, arms=2)
+    unramped = replace(panda, servo=replace(panda.servo, acceleration=1000.0))
+    old, new = ReachLearner(unramped, settings, 1), ReachLearner(panda, settings, 2)
+    new.restore(old.state())
+    assert new.sac.actor.weights.equal(old.sac.actor.weights)
