@@ -128,7 +128,9 @@ def _unknown(key: str, kind: type) -> str:
 
 
 def _choices(kind: type, key: str) -> str:
-    values = getattr(_types(msgspec.inspect.type_info(kind)).get(key), "values", None)
+    found = _types(msgspec.inspect.type_info(kind)).get(key)
+    options = getattr(found, "types", [found])  # A key that may be left open is a union.
+    values = [value for option in options for value in getattr(option, "values", ())]
     return f"; choose {' or '.join(values)}" if values else ""
 
 

@@ -58,7 +58,8 @@ def simulators(_):
 
     from armlet.sim.reach import ReachVectorEnv
 
-    for sim, arms, ticks in (("pybullet", 1, 2000), ("batched", 256, 500), ("batched", 1024, 500)):
+    for sim, arms in (("pybullet", 1), ("batched", 256), ("batched", 1024), ("batched", 2048)):
+        ticks = 2000 if arms == 1 else 500
         env, rng = ReachVectorEnv(arms, "iiwa", sim), np.random.default_rng(0)
         env.reset(seed=0)
         start = time.perf_counter()

@@ -16,7 +16,7 @@ from itertools import cycle
 from pathlib import Path
 from statistics import median, quantiles
 
-TICKS, REPEATS = 400, 3
+TICKS, REPEATS = 200, 5
 # Far apart, and switched before the arm arrives, so that every tick runs the policy and the guard.
 TARGETS = [(0.15, 0.25, 0.1), (0.15, -0.25, 0.25)]
 SWITCH_TIME = 1.0  # [s]

@@ -8,7 +8,7 @@ from types import TracebackType
 from typing import Self
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from .arm import STAY, Arm, Reading
 from .arrays import Floats, Ints
@@ -47,9 +47,12 @@ class Loop:
     ) -> None:
         self.arm, self.spec = arm, arm.spec
         self.listeners, self.stop = list(listeners), stop or threading.Event()
-        self.shapes = Shapes(self.spec)
+        # BLAS would split the guard's products over threads, which then spin between ticks.
+        self._blas = ThreadpoolController().select(user_api="blas")
+        with self._blas.limit(limits=1):
+            self.shapes = Shapes(self.spec)
+            self.guard, self.supervisor = Guard(self.shapes), Supervisor(self.spec)
         self.chain = self.shapes.chain
-        self.guard, self.supervisor = Guard(self.shapes), Supervisor(self.spec)
         self.stay = np.full(len(self.spec.joints), STAY)
         self.ticks = 0
         self._held, self._paused, self._folded = False, False, True
@@ -58,8 +61,7 @@ class Loop:
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
             cleanup.enter_context(stop_on_signals(self.stop, then=self._interrupt_pause))
-            # BLAS would split the guard's products over threads, which then spin between ticks.
-            cleanup.enter_context(threadpool_limits(1, "blas"))
+            cleanup.enter_context(self._blas.limit(limits=1))
             self.reading: Reading = self.arm.read()
             self.supervisor.check(self.reading, self.arm.clock.now())
             self._require_plausible_pose()

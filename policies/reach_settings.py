@@ -88,13 +88,13 @@ class ReachSettings(RunSettings, frozen=True, kw_only=True):
         sprint = batched and steps < SPRINT_STEPS
 
         chosen: dict[str, object] = USUAL | asdict(RewardWeights())
-        chosen["batch"] = max(size for least, size in BATCHES.items() if least <= steps * batched)
+        batch = max(size for least, size in BATCHES.items() if least <= steps * batched)
         chosen |= SPRINT if sprint else DETOURS if detours else LANDING if landing else {}
-        sac, reward = _fill(self.sac, **chosen), _fill(self.reward, **chosen)
+        sac, reward = _fill(self.sac, batch=batch, **chosen), _fill(self.reward, **chosen)
         return _fill(
             replace(self, sac=sac, reward=reward),
             steps=steps if self.seconds is None else None,
-            arms=sac.batch if batched else PYBULLET_ARMS,
+            arms=batch if batched else PYBULLET_ARMS,
             features="landing" if landing and not sprint else "geometry",
             relabel=self.sparse,
         )

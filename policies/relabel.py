@@ -30,8 +30,8 @@ class Hindsight:
         """
         env, count = self._env, self._env.chain.count
         latest = {"start": start[:, :count], "end": end[:, :count], "action": action}
-        if start.shape[1] > count + 3:
-            latest |= {"start_setpoint": start[:, count + 3 :], "end_setpoint": end[:, count + 3 :]}
+        # The setpoints, where the task shows them.
+        latest |= {"start_rest": start[:, count + 3 :], "end_rest": end[:, count + 3 :]}
         for name, values in (latest | step._asdict()).items():
             if name not in self._past:
                 self._past[name] = np.zeros((MEMORY, *values.shape), values.dtype)
@@ -53,7 +53,7 @@ class Hindsight:
         redone: dict[str, AnyArray] = old | distances | changed
         reward = env.reward(Transition(*(redone[name] for name in Transition._fields)))
         start, end = (
-            np.hstack([old[name], target, old.get(f"{name}_setpoint", target[:, :0])], dtype="f")
+            np.hstack([old[name], target, old[f"{name}_rest"]], dtype=np.float32)
             for name in ("start", "end")
         )
         return start, end, old["action"], reward, hit | old["table"] | body

@@ -162,6 +162,8 @@ def test_the_users_reward_function_is_the_one_learned_from(cli):
     [
         (["--first-joint", 7], "0 to 6"),
         (["--set", "reward.hit=inf"], "reward.hit"),
+        (["--set", "features=fine"], "choose geometry or landing or raw"),
+        (["--set", "sac.turn_every=-1"], "sac.turn_every"),
         (["--set", "reward.hti=1"], "Did you mean reward.hit?"),
         (["--reward-function", "absent.py:reward"], "no such file"),
         (["--reward-function", "mine.py:absent"], "no function named absent"),
