@@ -77,7 +77,10 @@ def peer(name, task, seed, changes):
     torch.set_num_threads(1)
     library = __import__("sbx" if name.startswith("sbx") else "stable_baselines3")
     sac = name.endswith("sac")
-    settings = SETTINGS[task][not sac] | changes
+    settings = SETTINGS[task][not sac]
+    if (name, task) == ("sbx-sac", "batched"):
+        settings = ARM_SAC | {"envs": 64}  # It is slower with the small network.
+    settings = settings | changes
     count, arm = settings.pop("envs"), task in ("pybullet", "batched")
     if arm:
         spec = load_arm("iiwa")
