@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ..controller.arm import Arm
+from ..controller.clock import VirtualClock
 from ..controller.loop import Loop
 from ..controller.recorder import Recorder
 from ..controller.tick import Listener
@@ -35,8 +36,9 @@ def recorded_loop(
 
     `facts`, such as the port and the policy, go into the recording.
     """
+    patient = isinstance(arm.clock, VirtualClock)  # A simulator can outrun the writing.
     with (
-        Recorder(path or new_recording_path(), arm.spec, **facts) as recorder,
+        Recorder(path or new_recording_path(), arm.spec, patient=patient, **facts) as recorder,
         Loop(arm, listeners=[recorder, *listeners], stop=stop) as loop,
     ):
         yield loop

@@ -78,10 +78,11 @@ class Recorder:
     """A loop listener that writes from a thread of its own. It never replaces a file.
 
     If writing fails, on a full disk say, it says so once and the run goes on; see `error`.
+    A `patient` one holds the loop up rather than drop a tick, which only simulated time allows.
     """
 
-    def __init__(self, path: Path, spec: ArmSpec, **facts: str) -> None:
-        self.path = path
+    def __init__(self, path: Path, spec: ArmSpec, *, patient: bool = False, **facts: str) -> None:
+        self.path, self._patient = path, patient
         self.error: OSError | None = None
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -97,6 +98,8 @@ class Recorder:
 
     def __call__(self, tick: Tick) -> None:
         self._ticked = True
+        while self._patient and len(self._waiting) >= BACKLOG and self._thread.is_alive():
+            time.sleep(FLUSH_PERIOD)
         self._waiting.append(tick)
 
     def __enter__(self) -> Self:

@@ -85,3 +85,11 @@ def test_other_files_are_neither_replaced_nor_misread():
     assert PATH.read_text() == "precious notes"
     with pytest.raises(InputError, match="not an armlet recording"):
         load_recording(PATH)
+
+
+def test_a_simulator_that_outruns_the_writer_loses_no_tick(monkeypatch):
+    monkeypatch.setattr("armlet.controller.recorder.BACKLOG", 20)
+    with armlet.reaching("desk7", "batched", record=Path("fast.mcap")) as reacher:
+        reacher.loop.wait(3.0)
+    ticks = load_recording(Path("fast.mcap")).ticks
+    assert [tick.index for tick in ticks] == list(range(reacher.loop.ticks))
