@@ -85,7 +85,7 @@ class ReachSettings(RunSettings, frozen=True, kw_only=True):
             steps = DEFAULT_STEPS[self.sim]
             if batched and (landing or detours):
                 steps = DETOUR_STEPS if detours else LANDING_STEPS
-        sprint = batched and steps < SPRINT_STEPS
+        sprint = batched and 0 < steps < SPRINT_STEPS
 
         chosen: dict[str, object] = USUAL | asdict(RewardWeights())
         batch = max(size for least, size in BATCHES.items() if least <= steps * batched)
