@@ -76,6 +76,7 @@ class SerialLink:
         return data
 
     def close(self) -> None:
+        self._descriptor = None  # The next file opened may get its number.
         self._serial.close()
 
 
