@@ -88,8 +88,8 @@ class Shapes:
         # Only a joint between two spheres changes their gap, by at most the shorter one's lever.
         levers = _levers(chain, home, links, chain.locate(home, spheres))
         carried = links >= np.arange(chain.count)[:, None]
-        inner = np.minimum((levers * ~carried)[:, first], (levers * carried)[:, second])
         outer = levers * carried
+        inner = np.minimum((levers * ~carried)[:, first], outer[:, second])
         falling = outer[:, low]
         falling[0] *= math.hypot(*chain.axes(home)[:2, 0])  # An upright first joint lowers nothing.
         # The fastest that each joint can close each gap, in any pose [m/rad], shape (N, G).

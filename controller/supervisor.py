@@ -44,8 +44,8 @@ class State(Enum):
 class _Joint:
     """Judges one joint's motion. On a handful of values, plain floats are faster than arrays."""
 
-    def __init__(self, spec: ArmSpec, index: int) -> None:
-        figures, self._name = Figures.of(spec), spec.names[index]
+    def __init__(self, spec: ArmSpec, figures: Figures, index: int) -> None:
+        self._name = spec.names[index]
         self._top_speed = float(figures.speed[index])
         # Sag is allowed for up to half the stall torque.
         slop = figures.backlash + figures.dead_band + figures.sag * figures.torque / 2
@@ -102,7 +102,8 @@ class Supervisor:
         self.spec = spec
         self.state = State.IDLE
         self.fault: Fault | None = None
-        self._joints = [_Joint(spec, index) for index in range(len(spec.joints))]
+        figures = Figures.of(spec)
+        self._joints = [_Joint(spec, figures, index) for index in range(len(spec.joints))]
         self._stall_lead = np.array([joint.stall_lead for joint in self._joints])
         self._last: Reading | None = None
         self._overruns = 0
