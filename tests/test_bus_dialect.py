@@ -153,3 +153,11 @@ def test_robotiss_sdk_drives_the_mock():
         bus.reboot(port, 1)
         assert bus.read1ByteTxRx(port, 1, 70) == (0, sdk.COMM_SUCCESS, 0)
         port.closePort()
+
+
+@pytest.mark.parametrize(
+    ("raw", "offset"), [(0x0064, 100), (0x0864, -100), (0x1064, 2148), (0x1864, -2148)]
+)
+def test_bit_12_of_a_feetech_offset_adds_half_a_turn(raw, offset):
+    assert sts.OFFSET.decode(raw.to_bytes(2, "little")) == offset
+    assert sts.OFFSET.encode(offset) == raw.to_bytes(2, "little")

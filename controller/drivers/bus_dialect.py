@@ -22,8 +22,9 @@ class Register(NamedTuple):
     signed: bool = False  # Two's complement.
 
     def encode(self, value: int) -> bytes:
-        if self.sign_bit is not None and value < 0:
-            value = -value | 1 << self.sign_bit
+        if self.sign_bit is not None:
+            high, low = divmod(abs(value), 1 << self.sign_bit)
+            value = (2 * high + (value < 0)) << self.sign_bit | low
         return value.to_bytes(self.size, "little", signed=self.signed)
 
     def decode(self, data: bytes | bytearray) -> int:
@@ -32,8 +33,10 @@ class Register(NamedTuple):
 
 
 def sign_magnitude(value: int, sign_bit: int) -> int:
-    magnitude = value & (1 << sign_bit) - 1
-    return -magnitude if value >> sign_bit & 1 else magnitude
+    """Bits above the sign carry the magnitude on, as bit 12 of Feetech's homing offset does."""
+    high, low = divmod(value, 1 << sign_bit)
+    magnitude = high >> 1 << sign_bit | low
+    return -magnitude if high & 1 else magnitude
 
 
 class Settings(NamedTuple):

@@ -21,11 +21,17 @@ ID, BAUD, RETURN_DELAY, REPLY_LEVEL = Register(5), Register(6), Register(7), Reg
 MIN_POSITION, MAX_POSITION = Register(9, 2), Register(11, 2)
 MAX_TEMPERATURE, MAX_VOLTAGE, MIN_VOLTAGE = Register(13), Register(14), Register(15)
 MAX_TORQUE, PHASE, SHUTDOWN = Register(16, 2), Register(18), Register(19)
+GAIN = Register(21)
 OFFSET, MODE = Register(31, 2, sign_bit=11), Register(33)
+PROTECTED_TORQUE = Register(34)  # The duty left after an overload trip [%].
+OVERLOAD_TIME = Register(35)  # [10 ms]
+OVERLOAD_TORQUE = Register(36)  # The duty above which a still servo's overload timer runs [%].
 TORQUE, ACCELERATION, GOAL = Register(40), Register(41), Register(42, 2, sign_bit=15)
 GOAL_TIME, SPEED_CAP, TORQUE_CAP = Register(44, 2), Register(46, 2), Register(48, 2)
 LOCK, POSITION, LOAD = Register(55), Register(56, 2, sign_bit=15), Register(60, 2, sign_bit=10)
 VOLTAGE, TEMPERATURE, ERRORS = Register(62), Register(63), Register(65)
+MAX_ACCELERATION = Register(85)
+CLEAR_TURNS = 0x0A  # An instruction, which also switches torque off.
 
 # The error byte, then everything from torque enable to temperature: one read shows it all.
 STATE = struct.Struct("<BBxH2xHH6xH2xHBB")
