@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from .arm_migration import migrate
 from .arm_mistakes import explain_syntax, explain_value, wrong_units
 from .errors import InputError
 from .files import read_text, write_atomically
@@ -58,7 +59,7 @@ def parse_arm(text: str, source: str | Path) -> ArmSpec:
         raise InputError(f"Arm file {source}: {explain_value(error, table)}") from error
     if mistake := wrong_units(spec):
         raise InputError(f"Arm file {source}: {mistake}")
-    return spec
+    return migrate(spec)
 
 
 def load_arm(arm: str | Path | ArmSpec = DEFAULT_ARM) -> ArmSpec:

@@ -11,6 +11,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from ..controller.arm import STAY
+from ..controller.arm_migration import earlier_forms
 from ..controller.arrays import AnyArray, Floats
 from ..controller.errors import InputError
 from ..controller.reacher import STOP_WITHIN
@@ -61,12 +62,6 @@ def _fingerprint(spec: ArmSpec) -> str:
     return hashlib.sha256(msgspec.json.encode(spec)).hexdigest()
 
 
-def _fits(fingerprint: str, spec: ArmSpec) -> bool:
-    """Whether a checkpoint was made on `spec`. Some of panda's have it with no ramp."""
-    unramped = replace(spec, servo=replace(spec.servo, acceleration=1000.0))
-    return fingerprint in map(_fingerprint, [spec, unramped] if spec.name == "panda" else [spec])
-
-
 class ReachLearner(Trainer):
     """`reward` replaces the settings' weights."""
 
@@ -76,6 +71,7 @@ class ReachLearner(Trainer):
         self, spec: ArmSpec, settings: ReachSettings, seed: int, reward: Reward | None = None
     ) -> None:
         settings = settings.suited_to(spec)
+        self._arm_as_loaded = spec
         spec = _paced_for(spec, settings)
         self.spec, self.task, count = spec, settings, len(spec.joints)
         self.inputs = _Inputs(spec, settings.features)
@@ -157,7 +153,8 @@ class ReachLearner(Trainer):
         }
 
     def restore(self, state: State) -> None:
-        if not _fits(state["arm"], self.spec):
+        earlier = [_paced_for(form, self.task) for form in earlier_forms(self._arm_as_loaded)]
+        if state["arm"] not in map(_fingerprint, [self.spec, *earlier]):
             raise InputError("the arm file has changed since it was saved.")
         if state["lowest"] != self.curriculum.lowest:
             self.curriculum.lowest = state["lowest"]
