@@ -42,7 +42,7 @@ def migrate(spec: ArmSpec) -> ArmSpec:
     """`spec` with today's so101 shapes on each part that has exactly the old ones.
 
     An unedited table under the old base drops to where the base stands. Left 2.4 mm too high, it
-    would put targets at z = 1 cm out of reach of the larger fingertips.
+    would keep the larger fingertips from many targets at z = 1 cm.
     """
     if not set(_shapes(spec)) & set(OLD_SHAPES):
         return spec

@@ -39,6 +39,14 @@ def test_so101_has_the_published_tip_at_zero_and_reaches_1_cm_above_the_table():
     check_targets(spec, np.array([[0.25, 0.0, 0.01]]))
 
 
+def test_so101_clears_the_table_pointing_down_at_its_lowest_target():
+    spec = load_arm("so101")
+    shapes = Shapes(spec)
+    frames = shapes.chain.frames(np.array([0, 0, 0, np.pi / 2, 0]))
+    descent = shapes.chain.tip_of(frames)[2] - spec.workspace.lower[2]
+    assert shapes.gaps(frames)[shapes.table_gaps].min() - descent > spec.control.clearance
+
+
 def test_so101_rests_with_its_gripper_on_the_table():
     spec = load_arm("so101")
     shapes = Shapes(spec)

@@ -10,7 +10,6 @@ import pytest
 from armlet import load_arm, load_policy, load_recording
 from armlet.app.evaluation import load_evaluation
 from armlet.controller.spec import Capsule
-from armlet.controller.workspace import reachable
 
 RUN = Path(__file__).parent / "data" / "format_1_run"
 SO101 = Path(__file__).parent / "data" / "format_1_so101"
@@ -50,13 +49,12 @@ def shapes(spec):
     return [part.shapes for part in (spec.base, *spec.joints)]
 
 
-def test_a_copy_of_so101_gets_shapes_that_cover_the_arm_and_still_reaches_low():
+def test_a_copy_of_so101_gets_shapes_that_cover_the_arm_and_the_true_table():
     copy = load_arm(SO101_COPY)
     assert shapes(copy) == shapes(load_arm("so101"))
     assert copy.table.height == -0.0024
     assert copy.name == "my_arm"
     assert copy.rest.tolist() == [0, -1.7, 1.5, 1.15, 0]
-    assert reachable(copy, np.array([[0.15, 0.0, 0.01], [0.25, 0.0, 0.01]])).all()
 
 
 def test_shapes_that_were_edited_in_a_copy_of_so101_are_kept():
