@@ -69,6 +69,8 @@ def calibrate_as_lerobot(rig, path, error=0.0):
         half = round((joint.upper - joint.lower + 0.2) / 2 / COUNT)
         entries[joint.name] = {"id": number, "drive_mode": 0, "homing_offset": offset}
         entries[joint.name] |= {"range_min": 2047 - half, "range_max": 2047 + half}
+    if "wrist_roll" in entries:  # LeRobot does not sweep it.
+        entries["wrist_roll"] |= {"range_min": 0, "range_max": 4095}
     store_lerobot(rig, entries)
     path.write_text(json.dumps(entries, indent=4))
     return entries
@@ -117,6 +119,12 @@ class Owner(Typist):
             self.move(np.zeros_like(self.lower) + self.pose_error, "enter")
         elif found := re.match(r"(\w+): from the zero pose turn it (.*?) (\w+), as far", text):
             self.turn(*found.groups())
+        elif found := re.match(r"Turn (\w+) to the middle of its travel", text):
+            middle = (self.lower + self.upper) / 2
+            turned = np.array(self.spec.names) == found[1]
+            self.move(np.where(turned, middle, self.rig.plant.angles), "enter")
+        elif "y takes this pose" in text:
+            self.batches += ["", "y"]
         elif "the other way. Enter" in text and "mark" not in text:
             self.sweep(self._joint, -self._way)
         elif text.startswith("Lower the arm"):

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from armlet.app.bringup.doctor import examine
 from armlet.controller.drivers import feetech as sts
 from armlet.controller.drivers.bus_dialect import SYNC_READ
+from armlet.controller.drivers.bus_servos import ServoBus
 from armlet.controller.link import SerialLink
 from armlet.controller.spec import Driver
 
@@ -31,8 +32,9 @@ def test_a_healthy_mock_passes(cli, arm):
     ("register", "value", "topic", "verdict", "words"),
     [
         (sts.MAX_VOLTAGE, 80, "voltage", "FAIL", "burn"),
-        (sts.MIN_VOLTAGE, 100, "voltage", "FAIL", "own supply"),
+        (sts.MIN_VOLTAGE, 130, "voltage", "FAIL", "own supply"),
         (sts.FIRMWARE_MINOR, 9, "firmware", "warn", "3.10"),
+        (sts.GAIN, 0, "gain", "FAIL", "register 21"),
         (sts.MODE, 1, "settings", "FAIL", "position mode"),
         (sts.MAX_POSITION, 2500, "settings", "warn", "of range"),
         (sts.PHASE, 28, "settings", "warn", "bit 4"),
@@ -44,6 +46,29 @@ def test_each_problem_comes_with_its_fix(rig, register, value, topic, verdict, w
     found = complaints(rig.spec)[topic]
     assert (found.verdict, words in found.text + found.fix) == (verdict, True)
     assert set(rig.instructions()) == {SYNC_READ}
+
+
+def test_the_supply_and_the_gain_are_reported(rig):
+    for servo in rig.servos.values():
+        servo.preset(sts.GAIN, 16)
+    texts = {each.topic: each.text for each in examine(PORT, rig.spec)}
+    assert texts["voltage"].startswith(f"{rig.servos[1][sts.VOLTAGE] / 10:g} V")
+    assert texts["gain"] == "16, as LeRobot sets it"
+
+
+@pytest.mark.parametrize(
+    ("topic", "value"), [("temperature", 80), ("voltage", 30), ("voltage", 200)]
+)
+@pytest.mark.parametrize(("odd_readings", "fails"), [(1, False), (2, False), (3, True)])
+def test_only_a_lasting_reading_fails(rig, monkeypatch, topic, value, odd_readings, fails):
+    sample, left = ServoBus.sample, iter(range(odd_readings, 0, -1))
+
+    def spiking(bus, trusted=None):
+        true = sample(bus, trusted)
+        return true._replace(**{topic: [value] * 5}) if next(left, 0) else true
+
+    monkeypatch.setattr(ServoBus, "sample", spiking)
+    assert list(complaints(rig.spec)) == [topic] * fails
 
 
 def test_a_wrong_calibration_and_a_bad_cable_show(rig):

@@ -58,12 +58,12 @@ def test_travel_across_the_seam_is_mended_for_good(calibrate, kind):
     owner = Owner(rig)
     assert calibrate(rig, owner)[0] == 0
     assert sum("seam" in line for line in owner.said) == 3
-    rig.plant.place(np.array([-1.0, -1.0, 0, 0, -2.0]))
+    rig.plant.place(np.array([-1.0, -1.0, -1.0, 0, -2.0]))  # The elbow clears the table.
     rig.device.reboot(rig.clock.now())
     arm = BusArm(load_arm(FILE), rig)
     arm.enable()
     rig.run(arm, 55, action=[2, 2, 1, 1, 2], size=0.04)
-    np.testing.assert_allclose(rig.plant.goal, [1.2, 1.2, 0, 0, 0.2], atol=0.005)
+    np.testing.assert_allclose(rig.plant.goal, [1.2, 1.2, -1.0, 0, 0.2], atol=0.005)
 
 
 def test_short_travel_narrows_the_limits(calibrate):
@@ -78,7 +78,7 @@ def test_a_joint_turned_the_wrong_way_is_caught(calibrate):
     owner = Owner(rig := Rig("feetech"))
     owner.confused_about = "shoulder_lift"
     status, text = calibrate(rig, owner)
-    assert (status, "shoulder_lift reads 97°" in text) == (2, True)
+    assert (status, "shoulder_lift reads 104°" in text) == (2, True)
 
 
 def test_a_zero_pose_far_off_is_caught(calibrate):

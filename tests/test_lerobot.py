@@ -3,10 +3,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from bus_owner import PORT, calibrate_as_lerobot, plug_in, store_lerobot, write_arm
+from bus_owner import PORT, Owner, Typist, calibrate_as_lerobot, plug_in, store_lerobot, write_arm
 from bus_rig import Rig, bus_spec
 from msgspec.structs import replace
 
+from armlet.app.bringup.lerobot import load_lerobot
 from armlet.controller.arm_file import load_arm
 from armlet.controller.drivers import feetech
 from armlet.controller.drivers.bus import BusArm
@@ -69,6 +70,10 @@ def test_a_later_lerobot_calibration_is_noticed(rig, take):
         ({"range_min": 1996, "range_max": 2047}, "stop to stop"),
         ({"range_min": 3000, "range_max": 1000}, "stop to stop"),
         ({"range_min": 2, "range_max": 4094}, "seam"),
+        ({"range_min": 2032, "range_max": 4095}, "clipped"),
+        ({"range_min": 0, "range_max": 2095}, "clipped"),
+        ({"range_min": 0, "range_max": 900}, "clipped"),
+        ({"range_min": 0, "range_max": 4095}, "seam"),
         ({"range_max": 5000}, "range_max"),
         ({"range_max": None}, "range_max"),
     ],
@@ -103,6 +108,104 @@ def test_a_refitted_horn_is_noticed(rig, take):
     calibrate_as_lerobot(rig, SOURCE)
     rig.plant.place(rig.spec.rest - [0, 0.8, 0, 0, 0])
     assert "refitted" in take(rig)[1]
+
+
+def with_roll_range(rig, lowest, highest):
+    entries = calibrate_as_lerobot(rig, SOURCE)
+    entries["wrist_roll"] |= {"range_min": lowest, "range_max": highest}
+    store_lerobot(rig, entries)
+    SOURCE.write_text(json.dumps(entries))
+
+
+@pytest.mark.parametrize("ends", [(0, 4095), (0, 4094), (3, 4090), (180, 4030)])
+def test_the_roll_may_have_a_whole_turn_or_its_true_travel(rig, take, ends):
+    with_roll_range(rig, *ends)
+    assert take(rig)[0] == 0
+
+
+@pytest.mark.parametrize("ends", [(0, 3700), (400, 4095)])
+def test_a_clipped_roll_is_refused(rig, take, ends):
+    with_roll_range(rig, *ends)
+    assert "clipped" in take(rig)[1]
+
+
+def test_a_lekiwi_file_gives_its_arm(rig):
+    entries = calibrate_as_lerobot(rig, SOURCE)
+    wheel = {"id": 7, "drive_mode": 0, "homing_offset": 0, "range_min": 0, "range_max": 4095}
+    lekiwi = {f"arm_{name}": entry for name, entry in entries.items()} | {"base_left_wheel": wheel}
+    Path("lekiwi.json").write_text(json.dumps(lekiwi))
+    assert load_lerobot(Path("lekiwi.json"), rig.spec) == load_lerobot(SOURCE, rig.spec)
+
+
+@pytest.fixture
+def check(cli, monkeypatch, rig):
+    """Calibrate from a file whose roll zero is `degrees` off. Returns the status and all output."""
+
+    def run(degrees, keyboard, *flags):
+        calibrate_as_lerobot(rig, SOURCE, error=np.radians([0, 0, 0, 0, degrees]))
+        plug_in(monkeypatch, rig, keyboard)
+        write_arm(FILE, load_arm("so101"))
+        status, out, err = cli("calibrate", FILE, "--port", PORT, "--from-lerobot", SOURCE, *flags)
+        return status, out + err
+
+    return run
+
+
+def roll_error(rig):
+    """How far the arm file's reading of the roll is from the truth [degrees]."""
+    return np.degrees(BusArm(load_arm(FILE), rig).read().angles[4] - rig.plant.angles[4])
+
+
+@pytest.mark.parametrize(
+    ("degrees", "left", "words"),
+    [(4, -4, "is checked"), (12, 0, "12° off"), (-90, 0, "last 73°"), (90, 0, "last 67°")],
+)
+def test_the_rolls_zero_is_checked_by_hand(rig, check, degrees, left, words):
+    status, output = check(degrees, Owner(rig))
+    assert status == 0
+    assert words in output
+    assert roll_error(rig) == pytest.approx(left, abs=1)
+    assert set(rig.instructions()) == {SYNC_READ}
+
+
+def test_a_roll_half_a_turn_off_is_refused(rig, check):
+    status, output = check(175, Owner(rig))
+    assert status == 2
+    assert "run lerobot-calibrate with the joint in this pose" in output
+    assert not load_arm(FILE).calibrated
+
+
+@pytest.mark.parametrize(
+    ("keys", "flags"), [(["", "s"], []), (["", "enter", "", "n", "", "s"], []), ([], ["--yes"])]
+)
+def test_a_skipped_check_keeps_lerobots_zero_and_says_so(rig, check, keys, flags):
+    status, output = check(30, Typist(*keys), *flags)
+    assert status == 0
+    assert "The zero of wrist_roll is unchecked" in output
+    assert roll_error(rig) == pytest.approx(-30, abs=1)
+
+
+def test_without_a_terminal_the_roll_stays_unchecked(check, monkeypatch):
+    def no_terminal():
+        raise OSError
+
+    monkeypatch.setattr("armlet.app.bringup.keyboard._open_terminal", no_terminal)
+    status, output = check(30, None)
+    assert status == 0
+    assert "in a terminal and without --yes" in output
+
+
+@pytest.mark.parametrize(
+    ("keys", "status", "holds"),
+    [(["s"], 0, True), (["enter", "enter", "q"], 2, True), (["enter", "r", "s"], 0, False)],
+)
+def test_an_arm_that_holds_is_released_only_once_supported(rig, check, keys, status, holds):
+    for servo in rig.servos.values():
+        servo.preset(feetech.GOAL, 2047)
+        servo.preset(feetech.TORQUE, 1)
+    typist = Typist(*(batch for key in keys for batch in ("", key)))
+    assert check(0, typist)[0] == status
+    assert [rig.servos[number][feetech.TORQUE] for number in rig.spec.ids] == [holds] * 5
 
 
 def test_real_files(take, shared_data):

@@ -6,7 +6,7 @@ from bus_rig import KINDS, Rig, bus_spec
 from msgspec.structs import replace
 
 from armlet.app.bringup.scan import Answer, scan
-from armlet.controller.drivers import dynamixel
+from armlet.controller.drivers import dynamixel, feetech
 from armlet.controller.drivers.bus_dialect import READ
 from armlet.controller.spec import Driver
 from armlet.sim.mock.devices import make_device, mock_calibrated
@@ -24,6 +24,26 @@ def test_it_finds_the_protocol_the_baud_and_every_servo(monkeypatch, kind, baud,
     assert scan(PORT) == [Answer(kind, baud, dict.fromkeys([1, 2, 3, 4, 5, 9], model))]
     assert {body[0] for sent in rig.sent for _, body in rig.dialect.parse(sent)[0]} == {READ}
     assert 200 in scan(PORT, thorough=True)[0].servos
+
+
+@pytest.mark.parametrize(("kind", "table"), [("feetech", feetech), ("dynamixel", dynamixel)])
+def test_error_flags_are_shown_in_words(cli, monkeypatch, kind, table):
+    rig = plug_in(monkeypatch, Rig(kind))
+    rig.servos[2].preset(table.MAX_TEMPERATURE, 20)
+    status, out, _ = cli("scan", "--port", PORT)
+    flagged = [line for line in out.splitlines() if "flags" in line]
+    assert status == 0
+    assert len(flagged) == 1
+    assert flagged[0].startswith("  id 2: ")
+    assert flagged[0].endswith("error flags: heat")
+
+
+def test_silence_brings_up_the_jumpers(cli, monkeypatch):
+    rig = plug_in(monkeypatch, Rig("feetech"))
+    rig.on_reply = lambda data: b""
+    status, out, _ = cli("scan", "--port", PORT)
+    assert status == 1
+    assert "both jumpers must be on B" in out
 
 
 def test_it_recognises_a_pico(monkeypatch, desk7):
@@ -51,7 +71,7 @@ def test_a_port_that_may_be_something_else_is_listed_but_not_opened(cli, monkeyp
 def test_an_id_is_set_only_on_a_lone_servo_and_lasts(cli, monkeypatch, kind):
     rig = plug_in(monkeypatch, Rig(kind))
     assert cli("scan", "--port", PORT, "--set-id", 6, "--yes")[0] == 2
-    for number in (2, 3, 4, 5):
+    for number in set(rig.servos) - {1}:
         del rig.servos[number]
     assert cli("scan", "--port", PORT, "--set-id", 6, "--yes")[0] == 0
     rig.device.reboot(rig.clock.now())

@@ -34,13 +34,22 @@ def await_key(keyboard: Keyboard, keys: Collection[str], watch: Callable[[], str
                 return key
 
 
+def choose(
+    keyboard: Keyboard, text: str, keys: Collection[str], watch: Callable[[], str] = str
+) -> str:
+    """Say `text`, and return which of `keys` is pressed. Raises InputError if they give up."""
+    keyboard.say(text)
+    key = await_key(keyboard, keys, watch)
+    if key == QUIT:
+        raise InputError("Given up; nothing was saved.")
+    return key
+
+
 def instruct(
     keyboard: Keyboard, text: str, watch: Callable[[], str] = str, key: str = ENTER
 ) -> None:
     """Say `text` and wait for `key`. Raises InputError if the person gives up instead."""
-    keyboard.say(text)
-    if await_key(keyboard, [key], watch) == QUIT:
-        raise InputError("Given up; nothing was saved.")
+    choose(keyboard, text, [key], watch)
 
 
 def confirm_release(keyboard: Keyboard) -> None:

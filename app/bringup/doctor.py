@@ -2,18 +2,21 @@
 
 import math
 import statistics
+from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, TypeVar
+
+import numpy as np
 
 from ...controller.arm import Arm
 from ...controller.clock import Clock
 from ...controller.drivers import feetech
-from ...controller.drivers.bus_dialect import COUNT, TURN
+from ...controller.drivers.bus_dialect import COUNT, TURN, Sample
 from ...controller.drivers.bus_servos import ServoBus
 from ...controller.drivers.connect import connect
 from ...controller.drivers.pico_port import PicoPort, probe
-from ...controller.errors import InputError, SafetyStop
+from ...controller.errors import Fault, InputError, SafetyStop
 from ...controller.link import Link
 from ...controller.loop import FAR_OUTSIDE
 from ...controller.spec import ArmSpec
@@ -22,9 +25,14 @@ from ..ports import open_link
 
 USB_SERIAL = Path("/sys/bus/usb-serial/devices")
 POLLS = 40
+READINGS = 5  # Of heat and voltage. Real servos give single wild ones, so the median counts.
+READING_GAP = 0.05  # [s]
 COMFORTABLE = 0.4  # The share of a tick that a read may take.
 WARM = 10  # This near the temperature limit is worth a warning [°C].
 LOST_RANGE = math.radians(5)
+USUAL_GAINS = {16: "as LeRobot sets it", 32: "as from the factory"}
+
+Value = TypeVar("Value")
 
 
 class Finding(NamedTuple):
@@ -75,6 +83,14 @@ def _round_trip(spec: ArmSpec, clock: Clock, read: Callable[[], object], fix: st
     return Finding("warn" if usual < spec.period else "FAIL", "round trip", text, fix)
 
 
+def _readings(clock: Clock, read: Callable[[], Value]) -> list[Value]:
+    values = []
+    for _ in range(READINGS):
+        values.append(read())
+        clock.sleep_until(clock.now() + READING_GAP)
+    return values
+
+
 def _board(spec: ArmSpec, link: Link) -> Iterator[Finding]:
     board = PicoPort(link, len(spec.joints))
     yield Finding("ok", "board", f"armlet's firmware answers, with {board.channels} channels")
@@ -87,7 +103,12 @@ def _servos(spec: ArmSpec, link: Link) -> Iterator[Finding]:
     models = sorted({bus.dialect.model_name(settings.model) for settings in bus.settings})
     yield Finding("ok", "servos", f"all {len(bus.ids)} answer: {', '.join(models)}")
     yield _firmware(bus)
-    yield from _supply(spec, bus)
+    samples = _readings(link.clock, bus.sample)
+    yield _supply(spec, bus, samples)
+    if bus.dialect is feetech.FEETECH:
+        yield _gain(spec, bus.read(feetech.GAIN))
+    yield _temperature(spec, samples)
+    yield from _flags([bus.faults(sample) for sample in samples])
 
     retried, goals = bus.retried, list(bus.sample().goal)
     fix = "Lower the latency timer, or lower control.rate."
@@ -106,7 +127,11 @@ def _servos(spec: ArmSpec, link: Link) -> Iterator[Finding]:
             yield Finding("FAIL", "settings", f"the servo of joint {name} {settings.problem}")
         elif (lost_range := _lost_range(spec, bus, index)) > LOST_RANGE:
             text = f"the limits in its servo cost {name} {math.degrees(lost_range):.0f}° of range"
-            yield Finding("warn", "settings", text, "Calibrate again, sweeping from stop to stop.")
+            fix = (
+                "Run lerobot-calibrate from the middle of its travel, sweeping from stop to stop, "
+                "then `armlet calibrate --from-lerobot`. Or widen them with its maker's tool."
+            )
+            yield Finding("warn", "settings", text, fix)
     if bus.dialect is feetech.FEETECH:
         for name, phase in zip(spec.names, bus.read(feetech.PHASE), strict=True):
             if phase & feetech.MULTI_TURN:
@@ -125,28 +150,54 @@ def _firmware(bus: ServoBus) -> Finding:
     return Finding("ok", "firmware", text)
 
 
-def _supply(spec: ArmSpec, bus: ServoBus) -> Iterator[Finding]:
-    sample = bus.sample()
-    low = max(spec.driver.voltage[0], *(settings.voltage[0] for settings in bus.settings))
-    high = min(spec.driver.voltage[1], *(each.voltage[1] or math.inf for each in bus.settings))
-    least, most = min(sample.voltage) / 10, max(sample.voltage) / 10
-    text = f"{least:g} to {most:g} V, where {low:g} to {high:g} V is allowed"
-    if most > high:
-        fix = "Switch off now: 7.4 V servos burn on 12 V. Use the supply that came with them."
-        yield Finding("FAIL", "voltage", text, fix)
-    elif least < low:
-        yield Finding("FAIL", "voltage", text, "Plug in the servos' own supply; USB is too weak.")
-    else:
-        yield Finding("ok", "voltage", text)
+def _supply(spec: ArmSpec, bus: ServoBus, samples: list[Sample]) -> Finding:
+    """Each servo is held to its own range, as one arm may have two supplies."""
+    supplies = np.median([sample.voltage for sample in samples], axis=0) / 10
+    for name, volts, settings in zip(spec.names, supplies, bus.settings, strict=True):
+        low = max(spec.driver.voltage[0], settings.voltage[0])
+        high = min(spec.driver.voltage[1], settings.voltage[1] or math.inf)
+        text = f"{volts:g} V at {name}, where {low:g} to {high:g} V is allowed"
+        if volts > high:
+            fix = "Switch off now: 7.4 V servos burn on 12 V. Use the supply that came with them."
+            return Finding("FAIL", "voltage", text, fix)
+        if volts < low:
+            fix = "Plug in the servos' own supply; USB is too weak."
+            return Finding("FAIL", "voltage", text, fix)
+    least = supplies.min()
+    most = supplies.max()
+    span = f"{least:g}" if least == most else f"{least:g} to {most:g}"
+    return Finding("ok", "voltage", f"{span} V, within each servo's range")
 
-    heat, limit = max(sample.temperature), spec.driver.max_temperature
-    text = f"{heat} °C at {spec.names[sample.temperature.index(heat)]}; runs stop above {limit:g}"
+
+def _gain(spec: ArmSpec, gains: list[int]) -> Finding:
+    """A Feetech servo's proportional gain. With the supply, it sets how stiff the joint is."""
+    if 0 in gains:
+        text = f"0 at {spec.names[gains.index(0)]}, so it cannot hold a position"
+        return Finding("FAIL", "gain", text, "Set register 21 to 16 or 32 with Feetech's FD tool.")
+    if len(set(gains)) > 1:
+        each = (f"{gain} at {name}" for gain, name in zip(gains, spec.names, strict=True))
+        return Finding("ok", "gain", ", ".join(each))
+    return Finding("ok", "gain", f"{gains[0]}, {USUAL_GAINS.get(gains[0], 'on every servo')}")
+
+
+def _temperature(spec: ArmSpec, samples: list[Sample]) -> Finding:
+    heats = np.median([sample.temperature for sample in samples], axis=0)
+    heat = heats.max()
+    limit = spec.driver.max_temperature
+    text = f"{heat:g} °C at {spec.names[heats.argmax()]}; runs stop above {limit:g}"
     if heat > limit - WARM:
-        yield Finding("FAIL" if heat > limit else "warn", "temperature", text, "Let it cool.")
-    else:
-        yield Finding("ok", "temperature", text)
-    for fault in bus.faults(sample):
-        yield Finding("FAIL", "flags", str(fault))
+        return Finding("FAIL" if heat > limit else "warn", "temperature", text, "Let it cool.")
+    return Finding("ok", "temperature", text)
+
+
+def _flags(faults: list[tuple[Fault, ...]]) -> Iterator[Finding]:
+    """`faults` are those of each reading. One that most readings lack has passed."""
+    counts = Counter(str(fault) for found in faults for fault in found)
+    for text, count in counts.items():
+        if count > len(faults) / 2:
+            yield Finding("FAIL", "flags", text)
+        else:
+            yield Finding("warn", "flags", f"in {count} of {len(faults)} readings: {text}")
 
 
 def _lost_range(spec: ArmSpec, bus: ServoBus, index: int) -> float:
@@ -165,14 +216,16 @@ def _arm(arm: Arm) -> Iterator[Finding]:
     if arm.spec.driver.kind == "pico":
         yield from (Finding("FAIL", "flags", str(fault)) for fault in reading.faults)
         if reading.voltage is not None:
-            (low, high), volts = arm.spec.driver.voltage, reading.voltage[0]
+            low, high = arm.spec.driver.voltage
+            volts = np.median(_readings(arm.clock, lambda: arm.read().voltage))
             text = f"{volts:.1f} V, where {low:g} to {high:g} V is allowed"
             fix = "" if low <= volts <= high else "Check the servos' supply."
             yield Finding("FAIL" if fix else "ok", "voltage", text, fix)
     for joint, angle, rest in zip(arm.spec.joints, reading.angles, arm.spec.rest, strict=True):
         if not min(joint.lower, rest) - FAR_OUTSIDE < angle < max(joint.upper, rest) + FAR_OUTSIDE:
             text = f"{joint.name} reads {math.degrees(angle):.0f}°, far outside its limits"
-            yield Finding("FAIL", "calibration", text, "Run `armlet calibrate` again.")
+            fix = "If it stands there, turn it back by hand. If not, run `armlet calibrate`."
+            yield Finding("FAIL", "calibration", text, fix)
             return
     degrees = " ".join(f"{math.degrees(angle):.0f}°" for angle in reading.angles)
     torque = "on" if reading.enabled else "off"

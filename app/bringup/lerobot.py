@@ -1,7 +1,8 @@
-"""Taking over the calibration that `lerobot-calibrate` made. No servo is written to."""
+"""Taking over the calibration that `lerobot-calibrate` made. No servo's EEPROM is written."""
 
 import json
 import math
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,16 +13,26 @@ from ...controller.drivers.bus_servos import ServoBus
 from ...controller.errors import InputError
 from ...controller.files import read_text
 from ...controller.spec import ArmSpec, Joint
+from ..consent import SIMULATED_PORTS
 from .bus_calibration import open_servos
 from .by_hand import require_yes
 from .calibration import JointFit, save_calibration
+from .keyboard import open_keyboard
+from .whole_turn import check_zero, unchecked
 
 MAX_BYTES = 1_000_000
 LEAST_TRAVEL = 0.75  # Of the joint's range. The zero is mid-travel, so a short sweep moves it.
 MOST_EXCESS = math.radians(60)  # Real arms pass the published range by up to 40°.
 CENTRED = 0.1  # How near zero the middle of a joint's range must be [rad].
 BEYOND_ENDS = 150  # How far outside its swept range a joint may be found [counts].
+WHOLE_TURN = math.radians(355)  # No stops are this far apart, so the range says nothing of them.
+AT_SEAM = 1  # A range that ends this near 0 or 4095 was cut short there [counts].
+LEKIWI_PREFIX = "arm_"  # Its file also lists the wheels.
 AGAIN = "Run lerobot-calibrate again, or `armlet calibrate` without --from-lerobot."
+OFF_SEAM = (
+    "Switch the servos off and on with every joint near the middle of its travel, and start "
+    "lerobot-calibrate from there. Or use `armlet calibrate` without --from-lerobot."
+)
 
 Counts = Annotated[int, msgspec.Meta(ge=0, lt=TURN)]
 
@@ -34,6 +45,11 @@ class Motor(msgspec.Struct, frozen=True):
     homing_offset: int
     range_min: Counts
     range_max: Counts
+
+    @property
+    def travel(self) -> float:
+        """The width of its range [rad]."""
+        return (self.range_max - self.range_min) * COUNT
 
 
 def load_lerobot(path: Path, spec: ArmSpec) -> list[Motor]:
@@ -64,10 +80,11 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _motor(entries: dict[str, Any], joint: Joint, servo: int) -> Motor:
     name = joint.name
-    if name not in entries:
+    key = name if name in entries else LEKIWI_PREFIX + name
+    if key not in entries:
         raise ValueError(f"it has no joint {name}; it has {', '.join(entries)[:200] or 'none'}.")
     try:
-        motor = msgspec.convert(entries[name], Motor, strict=False)
+        motor = msgspec.convert(entries[key], Motor, strict=False)
     except msgspec.ValidationError as error:
         raise ValueError(f"joint {name}: {str(error).replace('`$.', '`')}.") from error
     if motor.id != servo:
@@ -78,13 +95,25 @@ def _motor(entries: dict[str, Any], joint: Joint, servo: int) -> Motor:
             f"joint {name} {odd}, so LeRobot's angles do not apply to it. "
             "Use `armlet calibrate` without --from-lerobot."
         )
-    travel, expected = (motor.range_max - motor.range_min) * COUNT, joint.upper - joint.lower
-    spans = f"joint {name} spans {math.degrees(travel):.0f}° of {math.degrees(expected):.0f}°"
-    if travel < LEAST_TRAVEL * expected:
-        raise ValueError(f"{spans}, so it was not swept from stop to stop. {AGAIN}")
-    if travel > expected + MOST_EXCESS:
-        raise ValueError(f"{spans}, so its travel crossed the encoder's 0/4095 seam. {AGAIN}")
+    _require_swept(motor, joint)
     return motor
+
+
+def _require_swept(motor: Motor, joint: Joint) -> None:
+    """Raise ValueError unless the range runs from stop to stop, or is a deliberate whole turn."""
+    expected = joint.upper - joint.lower
+    spans = f"joint {joint.name} spans {math.degrees(motor.travel):.0f}° "
+    spans += f"of {math.degrees(expected):.0f}°"
+    if motor.travel > expected + MOST_EXCESS:
+        raise ValueError(f"{spans}, so its travel crossed the encoder's 0/4095 seam. {OFF_SEAM}")
+    at_seam = motor.range_min <= AT_SEAM or motor.range_max >= TURN - 1 - AT_SEAM
+    if at_seam and motor.travel < WHOLE_TURN:
+        raise ValueError(
+            f"the range of joint {joint.name}, {motor.range_min} to {motor.range_max}, is clipped "
+            f"at the encoder's 0/4095 seam, so its middle is not the joint's zero. {OFF_SEAM}"
+        )
+    if motor.travel < LEAST_TRAVEL * expected:
+        raise ValueError(f"{spans}, so it was not swept from stop to stop. {AGAIN}")
 
 
 def fits_from_lerobot(motors: list[Motor], bus: ServoBus) -> list[JointFit]:
@@ -115,10 +144,25 @@ def fits_from_lerobot(motors: list[Motor], bus: ServoBus) -> list[JointFit]:
 def calibrate_from_lerobot(
     path: Path, spec: ArmSpec, port: str, source: Path, *, yes: bool
 ) -> list[str]:
-    """Calibrate the arm file at `path` from `source`, and return a line about each joint."""
+    """Calibrate the arm file at `path` from `source`, and return a line about each joint.
+
+    Zeros that LeRobot did not measure are checked by hand, unless `yes` or there is no terminal.
+    """
     motors = load_lerobot(source, spec)
-    with open_servos(port, spec) as bus:
+    unmeasured = [index for index, motor in enumerate(motors) if motor.travel >= WHOLE_TURN]
+    remarks = []
+    with open_servos(port, spec) as bus, ExitStack() as stack:
         fits = fits_from_lerobot(motors, bus)
-    if spec.calibrated and not yes:
-        require_yes(f"Replace the calibration in {path}?")
-    return save_calibration(path, spec, fits)
+        if spec.calibrated and not yes:
+            require_yes(f"Replace the calibration in {path}?")
+        keyboard = None
+        if unmeasured and not yes and port not in SIMULATED_PORTS:
+            with suppress(InputError):  # There is no terminal.
+                keyboard = stack.enter_context(open_keyboard("Checking a zero"))
+        for index in unmeasured:
+            joint = spec.joints[index]
+            remark = unchecked(joint)
+            if keyboard:
+                fits[index], remark = check_zero(bus, index, joint, fits[index], keyboard)
+            remarks.append(remark)
+    return save_calibration(path, spec, fits) + remarks

@@ -7,6 +7,7 @@ from itertools import zip_longest
 
 from serial.tools import list_ports
 
+from ...controller.drivers import dynamixel, feetech
 from ...controller.drivers.bus_dialect import BROADCAST, Dialect
 from ...controller.drivers.bus_servos import DIALECTS, SLOWEST, Bus
 from ...controller.drivers.pico_port import probe
@@ -22,6 +23,8 @@ ADAPTERS = {
     (0x0403, 0x6014): "an FT232H, as in ROBOTIS's U2D2",
     (0x2F5D, 0x2202): "an OpenRB-150",
 }
+ERROR_REGISTERS = {"feetech": feetech.ERRORS, "dynamixel": dynamixel.ERRORS}
+JUMPERS = "On a Waveshare board, both jumpers must be on B."
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,7 @@ class Answer:
     baud: int
     servos: dict[int, str] = field(default_factory=dict)  # Model by id; none for a Pico.
     garbled: tuple[int, ...] = ()  # Ids whose replies made no sense.
+    flags: dict[int, list[str]] = field(default_factory=dict)  # By id, of those that set any.
 
 
 def usb_ports() -> list[Port]:
@@ -94,7 +98,21 @@ def _ask_ids(bus: Bus, baud: int, ids: range) -> Answer:
             servos[servo] = bus.dialect.model_name(model)
         elif bus.heard:
             garbled.append(servo)
-    return Answer(bus.dialect.name, baud, servos, tuple(garbled))
+    flags = {servo: found for servo in servos if (found := _error_flags(bus, servo))}
+    return Answer(bus.dialect.name, baud, servos, tuple(garbled), flags)
+
+
+def _error_flags(bus: Bus, servo: int) -> list[str]:
+    """The name of each error bit that `servo` sets."""
+    bits = None
+    for _ in range(3):
+        if bits is None:
+            bus.discard_input()
+            bits = bus.value_of(servo, ERROR_REGISTERS[bus.dialect.name], SLOWEST)
+    if bits is None:
+        return ["unreadable"]
+    names = {bit: name for bit, (_, name) in bus.dialect.error_bits.items()}
+    return [names.get(bit, f"bit {bit}") for bit in range(8) if bits >> bit & 1]
 
 
 def lone_servo(answers: list[Answer]) -> Answer:

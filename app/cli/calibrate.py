@@ -27,10 +27,12 @@ def command(
         The arm file, as made by `armlet new`.
     from_lerobot
         Take the calibration from this LeRobot JSON file, once it matches the servos' registers.
+        LeRobot does not measure the zero of the wrist's roll, so you are asked to check that.
     refine
         Correct the zeros and the table's height, from marks that you put the tip on by hand.
     yes
         Do not ask before replacing a calibration with LeRobot's, or before a Pico moves.
+        The roll's zero then stays unchecked.
     """
     from ...controller.arm_file import load_arm
     from ..outputs import require_editable_arm

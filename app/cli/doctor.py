@@ -8,7 +8,7 @@ FAILED = 1
 
 
 def command(arm: options.Arm, *, port: options.Port) -> int:
-    """Check the port, voltage, firmware, round trip and calibration, and say how to fix each.
+    """Check the port, supply, gain, firmware, round trip and calibration, and say what to fix.
 
     Nothing moves and nothing is written. Exit status 1 means that a check failed.
 

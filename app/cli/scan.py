@@ -20,7 +20,7 @@ def command(
     set_id: Annotated[int | None, Parameter(validator=validators.Number(gte=1, lte=252))] = None,
     yes: bool = False,
 ) -> int:
-    """List the USB serial ports, and the servos or the board that answer on them.
+    """List the USB serial ports, and what answers on them, with each servo's error flags.
 
     Nothing moves, and only --set-id writes anything. Exit status 1 means that nothing answered.
 
@@ -75,15 +75,21 @@ def _scan_adapters(*, thorough: bool) -> int:
 
 
 def _report(port: str, answers: "list[Answer]") -> bool:
+    from ..bringup.scan import JUMPERS
+
     if not answers:
         results.print(f"{port}: nothing answers. Check the servos' own power and first cable.")
+        results.print(f"  {JUMPERS}")
     for answer in answers:
         if answer.kind == "pico":
             results.print(f"{port}: a board with armlet's firmware (driver pico)")
             continue
         results.print(f"{port}: {answer.kind} at {answer.baud} baud")
         for servo, model in answer.servos.items():
-            results.print(f"  id {servo}: {model}")
+            flags = ", ".join(answer.flags.get(servo, []))
+            results.print(f"  id {servo}: {model}" + (f"; error flags: {flags}" if flags else ""))
+        if answer.flags:
+            results.print("  Remove the cause, then support the arm and cycle the servos' power.")
         if answer.garbled:
             results.print(
                 f"  id {', '.join(map(str, answer.garbled))}: garbled replies. New servos all have "
