@@ -10,6 +10,7 @@ from ..controller.errors import InputError, SafetyStop
 from ..controller.link import Link, SerialLink
 from ..controller.spec import ArmSpec
 from ..sim.mock.devices import make_device, mock_calibrated
+from ..sim.mock.kit import Kit
 from ..sim.mock.link import MockLink
 from ..sim.plant import Physics, Plant
 from ..sim.sim_arm import SimArm
@@ -29,6 +30,7 @@ def open_link(
     seed: int = 0,
     faults: Sequence[str] = (),
     physics: Physics | None = None,
+    kit: Kit | None = None,
 ) -> Iterator[Link]:
     """The raw bytes of a serial port or of `mock`, for bring-up. `spec` may be uncalibrated.
 
@@ -38,7 +40,7 @@ def open_link(
         raise InputError(f"The port {port} has no serial device. Use mock or a serial port.")
     if port == "mock":
         with closing(Plant(mock_calibrated(truth or spec), physics, seed)) as plant:
-            yield MockLink(make_device(plant), faults, seed)
+            yield MockLink(make_device(plant, kit), faults, seed)
     else:
         _refuse_faults(port, faults)
         with closing(SerialLink(port, spec.driver.baud)) as link:
@@ -54,11 +56,13 @@ def open_port(
     seed: int = 0,
     faults: Sequence[str] = (),
     physics: Physics | None = None,
+    kit: Kit | None = None,
 ) -> Iterator[Connection]:
     """Open the arm `spec` on `pybullet`, `batched`, `mock`, a serial port or a pyserial URL.
 
     Opening moves nothing, and closing leaves torque as it is. `truth` is the simulated arm where
-    it differs from `spec`. `faults` and `physics` apply to `mock`. Raises InputError.
+    it differs from `spec`. `faults`, `physics` and a Feetech arm's `kit` apply to `mock`.
+    Raises InputError.
     """
     if port in ("pybullet", "batched"):
         _refuse_faults(port, faults)
@@ -73,7 +77,9 @@ def open_port(
             f"Port {port} needs a calibrated arm file, and {spec.name} is not calibrated. Make one "
             "with `armlet new` and `armlet calibrate` (or `armlet mock`), and pass it as --arm."
         )
-    with open_link(port, spec, truth=truth, seed=seed, faults=faults, physics=physics) as link:
+    with open_link(
+        port, spec, truth=truth, seed=seed, faults=faults, physics=physics, kit=kit
+    ) as link:
         try:
             driven = connect(spec, link)
         except SafetyStop as error:

@@ -72,6 +72,13 @@ class BatchedSimulator:
         """Follow `goals` [rad], shape (arms, N)."""
         self.angles = self.servos.advance(goals, substeps).copy()
 
+    def follow(self, poses: Floats) -> None:
+        """Spend a substep moving to `poses` [rad], shape (arms, N), in place of the servo model."""
+        self.angles = poses
+
+    def disable_table(self) -> None:
+        """Let links pass into the table, for a caller that holds them up. Contacts still show."""
+
     def contacts(self, targets: Floats) -> Contacts:
         """What the arms touch now, given their targets [m], shape (arms, 3)."""
         frames, shapes = self.frames, self.shapes

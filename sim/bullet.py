@@ -96,23 +96,36 @@ class BulletSimulator(BatchedSimulator):
             self.world.resetJointState(self.bodies[0], joint, angles[joint], 0.0)
 
     def advance(self, goals: Floats, substeps: int) -> None:
-        world, joints = self.world, self._joints
         for _ in range(substeps):
-            poses = self.servos.advance(goals).tolist()
-            for body, pose, torques in zip(self.bodies, poses, self._torques, strict=True):
-                # A gain of 1 follows the model stiffly; the default adds 40 ms of lag of its own.
-                world.setJointMotorControlArray(
-                    body,
-                    joints,
-                    world.POSITION_CONTROL,
-                    pose,
-                    forces=torques,
-                    positionGains=self._gains,
-                )
-            world.stepSimulation()
-        self.angles = np.array(
-            [[state[0] for state in world.getJointStates(body, joints)] for body in self.bodies]
-        )
+            self._step_towards(self.servos.advance(goals))
+        self._read_angles()
+
+    def follow(self, poses: Floats) -> None:
+        self._step_towards(poses)
+        self._read_angles()
+
+    def disable_table(self) -> None:
+        for body, table in zip(self.bodies, self._tables, strict=True):
+            for link in range(self.world.getNumJoints(body)):
+                self.world.setCollisionFilterPair(body, table, link, -1, False)
+
+    def _step_towards(self, poses: Floats) -> None:
+        world = self.world
+        for body, pose, torques in zip(self.bodies, poses.tolist(), self._torques, strict=True):
+            # A gain of 1 follows the model stiffly; the default adds 40 ms of lag of its own.
+            world.setJointMotorControlArray(
+                body,
+                self._joints,
+                world.POSITION_CONTROL,
+                pose,
+                forces=torques,
+                positionGains=self._gains,
+            )
+        world.stepSimulation()
+
+    def _read_angles(self) -> None:
+        states = [self.world.getJointStates(body, self._joints) for body in self.bodies]
+        self.angles = np.array([[state[0] for state in arm] for arm in states])
 
     def contacts(self, targets: Floats) -> Contacts:
         found = [self._contacts(row, at) for row, at in enumerate(targets + self._places)]

@@ -19,7 +19,7 @@ def urdf_text(spec: ArmSpec) -> str:
             mass += spec.tool.payload
             centre += (np.array(spec.tool.xyz) - centre) * spec.tool.payload / mass
         _link(robot, index, mass, centre.tolist(), joint.shapes)
-        # No end stops: passing a limit must show, not be hidden by the simulator.
+        # No end stops: passing a limit must show. A plant adds its own, further out.
         element = SubElement(robot, "joint", name=f"joint{index}", type="continuous")
         SubElement(element, "parent", link=f"link{index - 1}")
         SubElement(element, "child", link=f"link{index}")

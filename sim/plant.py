@@ -4,18 +4,21 @@ from typing import Literal
 
 import numpy as np
 
-from ..controller.arrays import Flags, Floats
+from ..controller.arrays import Floats
 from ..controller.servo import SUBSTEP
 from ..controller.spec import ArmSpec
 from .batched import BatchedSimulator, Contacts
 from .bullet import BulletSimulator
+from .drives import Demand, Drive, ModelDrive
+from .supports import Supports
 from .world import has_pybullet
 
 Physics = Literal["batched", "pybullet"]
 SIMULATORS = {"batched": BatchedSimulator, "pybullet": BulletSimulator}
 
 WEIGH_EVERY = 5  # Substeps between updates of the gravity load.
-STALL_ERROR = 0.18  # A servo pushes with its whole torque when held this far from its goal [rad].
+AT_REST = 1e-6  # A limp arm that moves less in a substep has stopped falling [rad].
+HELD_BACK = 0.005  # PyBullet lags by more only at a keep-out box or a torque limit [rad].
 
 
 def best_physics() -> Physics:
@@ -25,8 +28,9 @@ def best_physics() -> Physics:
 class Plant:
     """Servos, encoders and links of the true arm, which may differ from the host's arm file.
 
-    It starts unpowered in the rest pose. An unpowered joint stays where it is, as if supported:
-    falling is not simulated. Callers set the public arrays, shape (N,), between `advance` calls.
+    It starts limp and still in the rest pose. A joint that loses its torque falls against its gear
+    friction, until a stop, the table or the arm itself holds it; those hold powered joints too.
+    Callers set the public arrays, shape (N,), between `advance` calls.
     """
 
     ROOM_TEMPERATURE = 30.0  # [°C]
@@ -34,6 +38,9 @@ class Plant:
     def __init__(self, spec: ArmSpec, physics: Physics | None = None, seed: int = 0) -> None:
         self.spec = spec
         self.simulator = SIMULATORS[physics or best_physics()](spec)
+        self.simulator.disable_table()
+        self.supports = Supports(self.simulator.shapes)
+        self.drive: Drive = ModelDrive(spec, self.simulator.servos)
         self.rng = np.random.default_rng(seed)
         count = len(spec.joints)
         self.goal = spec.rest  # [rad]
@@ -41,6 +48,8 @@ class Plant:
         self.jammed = np.zeros(count, dtype=bool)  # Stuck where they are, and pushing if powered.
         self.temperature = np.full(count, self.ROOM_TEMPERATURE)
         self.voltage = self.nominal_voltage = float(np.mean(spec.driver.voltage))  # [V]
+        self.odd_temperatures: dict[int, float] = {}  # Read by a joint in place of the truth [°C].
+        self.odd_voltage: float | None = None  # Read in place of the truth [V].
         self.slip = np.zeros(count)  # Added to what each encoder reads [rad].
         self.blind = np.zeros(count, dtype=bool)  # The encoder gives no reading, and says so.
         self.estop = False  # The button is pressed.
@@ -48,6 +57,7 @@ class Plant:
         self._mirrors: dict[int, float] = {}  # The angle about which a joint moves backwards.
         self._start: float | None = None
         self._substeps = 0
+        self._rigid_bodies = isinstance(self.simulator, BulletSimulator)
         self.place(spec.rest)
 
     @property
@@ -61,38 +71,72 @@ class Plant:
         return self.simulator.chain.tip(self.angles)
 
     def place(self, angles: Floats) -> None:
-        """Put the arm at rest at `angles` [rad], as a hand would."""
-        self.simulator.place(angles)
+        """Put the arm at rest at `angles` [rad], as a hand would.
+
+        The hand holds each limp joint there until its torque comes on, or until `let_go`.
+        """
         self.goal = np.array(angles, dtype=float)
+        self._pose = self.goal.copy()  # The simulator follows this.
+        self._in_hand = ~self.powered
+        self.simulator.place(self._pose)
+        self.supports.place(self._pose)
+        self.drive.place(self._pose, self._gravity())
+
+    def let_go(self) -> None:
+        """Take the hand away, so that limp joints fall."""
+        self._in_hand[:] = False
+
+    def fit(self, drive: Drive) -> None:
+        """Have `drive` turn the joints, in place of the arm file's servo model."""
+        self.drive = drive
+        drive.place(self._pose, self._gravity())
 
     def advance(self, now: float) -> None:
         """Catch up with the clock [s], in whole substeps."""
         if self._start is None:
             self._start = now
+        self._in_hand &= ~self.powered
         due = int((now - self._start) / SUBSTEP + 1e-6)
         if due <= self._substeps:
             return
-        stuck = self.jammed | ~self.powered
-        simulator, pose, goal = self.simulator, self.angles.copy(), self._true_goal()
-        if stuck.all():
-            simulator.weigh()
-            self._pin(pose, stuck)
-            self._substeps = due
+        demand = self._demand(self._true_goal())
+        limp = not self.powered.any()
         while self._substeps < due:
-            if self._substeps % WEIGH_EVERY == 0:
-                simulator.weigh()
-            batch = min(due - self._substeps, WEIGH_EVERY - self._substeps % WEIGH_EVERY)
-            simulator.advance(np.where(stuck, pose, goal)[None], batch)
-            if stuck.any():
-                self._pin(pose, stuck)
-            self._substeps += batch
+            since_weighed = self._substeps % WEIGH_EVERY
+            if since_weighed == 0 or limp:
+                self.drive.bear(self._gravity())
+            longest = 1 if self._rigid_bodies else self.drive.longest_step(demand)
+            substeps = min(due - self._substeps, WEIGH_EVERY - since_weighed, longest)
+            move = self._step(demand, substeps)
+            self._substeps += substeps
+            if limp and np.abs(move).max() < AT_REST:
+                self._substeps = due
 
-    def _pin(self, pose: Floats, stuck: Flags) -> None:
-        """Stop joints, so that once free they neither resume a move nor drop by their sag."""
-        self.simulator.pin(pose, stuck)
-        servos = self.simulator.servos
-        servos.place((pose - servos.bias[0])[stuck], stuck[None])
-        servos.angles[0, stuck] = pose[stuck]
+    def _demand(self, goal: Floats) -> Demand:
+        pinned = self.jammed | (self._in_hand & ~self.powered)
+        return Demand(goal, self.powered, pinned, self.voltage)
+
+    def _gravity(self) -> Floats:
+        return self.simulator.chain.gravity_torque(self.simulator.frames)[0]
+
+    def _step(self, demand: Demand, substeps: int) -> Floats:
+        """Move the arm, and return how far the gears turned [rad]."""
+        free = ~demand.pinned
+        response = self.drive.respond(self._pose, demand, substeps)
+        gear_move = response.move() * free
+        link_move = self.drive.through_backlash(gear_move) * free
+        if not self.supports.permit(self._pose, link_move):
+            response = response._replace(compliance=response.compliance * free)
+            gear_move = link_move = self.supports.resolve(self._pose, response)
+        self._pose = self._pose + link_move
+        self.simulator.follow(self._pose[None])
+        if self._rigid_bodies:
+            if demand.pinned.any():
+                self.simulator.pin(self._pose, demand.pinned)
+            held_back = np.abs(self.angles - self._pose) > HELD_BACK
+            self._pose = np.where(held_back, self.angles, self._pose)
+        self.drive.commit(self._pose, gear_move, link_move, demand)
+        return gear_move
 
     def encoders(self) -> Floats:
         """One noisy, quantised reading of the angles [rad]."""
@@ -100,6 +144,15 @@ class Plant:
         for joint, angle in self._frozen.items():
             angles[joint] = angle
         return angles
+
+    def thermometers(self) -> list[float]:
+        """One reading of each servo's temperature [°C]."""
+        true = enumerate(self.temperature.tolist())
+        return [self.odd_temperatures.get(joint, celsius) for joint, celsius in true]
+
+    def voltmeter(self) -> float:
+        """One reading of the supply [V]."""
+        return self.voltage if self.odd_voltage is None else self.odd_voltage
 
     def freeze_encoder(self, joint: int, *, on: bool = True) -> None:
         """Make one encoder repeat its present reading."""
@@ -121,15 +174,17 @@ class Plant:
         return goal
 
     def load(self) -> Floats:
-        """Signed share of the stall torque that each servo exerts."""
-        servos = self.simulator.servos
-        blocked = np.where(self.jammed, self.goal, servos.angles[0]) - self.angles
-        effort = blocked / STALL_ERROR - self.simulator.gravity[0] / servos.figures.torque
-        return np.minimum(np.maximum(effort, -1.0), 1.0) * self.powered
+        """Signed share of its greatest effort that each servo exerts."""
+        return self.drive.load(self.angles, self._demand(self.goal))
 
     def contacts(self, target: Floats) -> Contacts:
         """What the arm touches now; each field has shape (1,)."""
-        return self.simulator.contacts(target[None])
+        found = self.simulator.contacts(target[None])
+        # PyBullet's shapes are slimmer than those that bear, so it may see a gap there.
+        return found._replace(
+            table=found.table | self.supports.on_table,
+            itself=found.itself | self.supports.on_itself,
+        )
 
     def close(self) -> None:
         self.simulator.close()

@@ -15,8 +15,7 @@ from armlet.sim.mock.link import MockLink
 from armlet.sim.mock.pty import PtyServer
 from armlet.sim.plant import Plant
 
-DEVICES = {"feetech": FeetechDevice, "dynamixel": DynamixelDevice}
-KINDS = tuple(DEVICES)
+KINDS = ("feetech", "dynamixel")
 
 
 def bus_spec(kind, arm="so101"):
@@ -27,10 +26,14 @@ def bus_spec(kind, arm="so101"):
 class Rig(MockLink):
     """A link that keeps what was sent, and lets a test tamper with either direction."""
 
-    def __init__(self, spec, faults=(), spare=()):
+    def __init__(self, spec, faults=(), spare=None, kit=None, physics="batched"):
         self.spec = bus_spec(spec) if isinstance(spec, str) else spec
-        self.plant = Plant(self.spec, "batched")
-        super().__init__(DEVICES[self.spec.driver.kind](self.plant, spare), faults)
+        self.plant = Plant(self.spec, physics)
+        if self.spec.driver.kind == "feetech":
+            device = FeetechDevice(self.plant, spare, kit)
+        else:
+            device = DynamixelDevice(self.plant, spare or ())
+        super().__init__(device, faults)
         self.servos, self.dialect = self.device.servos, self.device.dialect
         self.sent, self.reads = [], 0
         self.on_request = self.on_reply = lambda data: data

@@ -29,7 +29,8 @@ JOINT, NAME = 2, "upper_roll"
 FULL_SPEED = np.array([STAY, STAY, RIGHT, STAY, STAY, STAY, STAY]), 0.04
 TICKS = 40
 # The longest that the setpoint may go on moving [s].
-FREEZES_WITHIN = {"jam": 0.5, "encoder-freeze": 0.5, "reverse": 1.0}
+FREEZES_WITHIN = {"jam": 0.5, "encoder-freeze": 0.5, "reverse": 1.0, "hidden-turn": 0.5}
+SAG = {"voltage": 0.1}  # A weak supply makes Feetech servos soft [rad].
 
 
 def rig(desk7, driver, seed=0):
@@ -72,13 +73,17 @@ def test_ends_in_the_documented_state(desk7, kind, driver, after):
     start = plant.angles.copy()
     options = f"joint={NAME}" if kind in ON_A_JOINT else "share=0.1" * ("share" in KINDS[kind])
     fault, froze = suffer(arm, link, f"{kind}:{options}", after)
-    idle(link, 1.8)
+    outcome = DOCUMENTED[kind, driver]
+    all_fall = outcome.endswith(", falls")
+    idle(link, 10 if all_fall else 1.8)
     pose = plant.angles.copy()
     idle(link, 5)
     assert plant.angles == pytest.approx(pose, abs=0.003)
-    assert np.delete(pose - start, JOINT) == pytest.approx(0, abs=0.04)
+    if all_fall:
+        assert plant.contacts(np.ones(3)).table[0]
+    else:
+        assert np.delete(pose - start, JOINT) == pytest.approx(0, abs=SAG.get(kind, 0.04))
 
-    outcome = DOCUMENTED[kind, driver]
     if outcome == "carries on":
         assert fault is None
         assert plant.goal[JOINT] - start[JOINT] == pytest.approx(TICKS * 0.04, abs=0.003)
@@ -93,6 +98,17 @@ def test_ends_in_the_documented_state(desk7, kind, driver, after):
     assert froze <= FREEZES_WITHIN.get(kind, 3 * arm.spec.period)
     if kind == "jam":
         assert abs(plant.load()[JOINT]) < 0.05
+    if kind == "hidden-turn":
+        assert abs(plant.load()[JOINT]) <= 0.25
+
+
+def test_a_turn_hidden_before_the_run_is_cleared_as_the_arm_is_enabled(desk7):
+    arm, link, plant = rig(desk7, "feetech")
+    link.inject(f"hidden-turn:joint={NAME}")
+    pose = plant.angles.copy()
+    with Loop(arm) as loop:
+        loop.wait(1)
+    assert plant.angles == pytest.approx(pose, abs=0.04)
 
 
 @pytest.mark.parametrize("driver", DRIVERS)
@@ -113,9 +129,10 @@ def test_only_a_new_loop_rearms_once_the_cause_has_gone(desk7, kind, driver):
     arm, link, plant = rig(desk7, driver)
     assert suffer(arm, link, f"{kind}:for=0.4", 5)[0]
     idle(link, 1)
-    powered, pose = plant.powered.copy(), plant.angles.copy()
+    powered = plant.powered.copy()
     idle(link, 5)
     assert (plant.powered == powered).all()
+    pose = plant.angles.copy()
     with Loop(arm) as loop:
         loop.wait(1)
         assert plant.angles == pytest.approx(pose, abs=0.03)

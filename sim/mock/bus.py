@@ -29,7 +29,7 @@ class Servo:
     joint: int | None
     table: bytearray = field(default_factory=lambda: bytearray(256))
     saved: bytearray = field(default_factory=bytearray)  # The EEPROM: what a restart loads.
-    turns: int = 0  # Whole turns that the position register leaves out.
+    turns: int = 0  # Whole turns of the shaft that the servo's own count leaves out.
     strained_since: float | None = None
 
     def __getitem__(self, register: Register) -> int:
@@ -47,12 +47,13 @@ class Servo:
 class BusDevice(ABC):
     """A servo for each joint of `plant`, and for each id in `spare`. See `Device`.
 
-    Each starts as the calibration in `plant.spec` says, homing offset included. Speed and
-    acceleration caps are stored, but motion follows the plant's servo figures.
+    Each starts as the calibration in `plant.spec` says, homing offset included.
     """
 
     dialect: Dialect
     eeprom_size: int
+    temperature: Register
+    voltage: Register
 
     def __init__(self, plant: Plant, spare: Sequence[int] = ()) -> None:
         self.plant = plant
@@ -65,7 +66,9 @@ class BusDevice(ABC):
             servo = self.servos[number] = Servo(joint)
             for register, value in (self._factory() | {self.dialect.id: number}).items():
                 servo[register] = value
-            if joint is not None:
+            if joint is None:
+                self._install_spare(servo)
+            else:
                 known = calibrations[joint]
                 self._zero[joint] += self._install(servo, joint, (known and known.offset) or 0)
             servo.saved = servo.table[: self.eeprom_size]
@@ -139,12 +142,20 @@ class BusDevice(ABC):
     def _sense(self) -> None:
         plant = self.plant
         counts = np.rint(self._zero + self._sign * plant.encoders() / COUNT).tolist()
-        loads, heats = (self._sign * plant.load()).tolist(), plant.temperature.tolist()
+        loads = (self._sign * plant.load()).tolist()
+        heats = plant.temperature.tolist()
+        heats_read = plant.thermometers()
+        voltage_read = min(round(plant.voltmeter() * 10), 255)
         for servo in self.servos.values():
             if (joint := servo.joint) is None:
-                self._measure(servo, TURN // 2, 0.0, 30)
+                heat_read = plant.ROOM_TEMPERATURE
+                self._measure(servo, round(self._counts(servo)), 0.0, int(heat_read))
             else:
-                self._measure(servo, int(counts[joint]), loads[joint], min(int(heats[joint]), 255))
+                heat_read = heats_read[joint]
+                self._measure(servo, int(counts[joint]), loads[joint], int(heats[joint]))
+            # A servo's protection acts on the truth, so an odd reading trips nothing.
+            servo[self.temperature] = min(int(heat_read), 255)
+            servo[self.voltage] = voltage_read
 
     def _counts(self, servo: Servo) -> float:
         """Where the shaft truly is, with no homing offset and no wrapping."""
@@ -165,14 +176,6 @@ class BusDevice(ABC):
     def _blind(self, servo: Servo) -> bool:
         return servo.joint is not None and bool(self.plant.blind[servo.joint])
 
-    def _strained(self, servo: Servo, load: float) -> bool:
-        """Whether the servo has pushed with over 80% of its torque for 2 s."""
-        if abs(load) <= 0.8:
-            servo.strained_since = None
-        elif servo.strained_since is None:
-            servo.strained_since = self._now
-        return servo.strained_since is not None and self._now - servo.strained_since > 2
-
     # In a sync read, a servo stays silent unless the one listed before it has answered.
     _waits_its_turn = False
 
@@ -185,12 +188,16 @@ class BusDevice(ABC):
         """Set a servo up for its joint. Returns the shaft's counts, less its position register."""
 
     @abstractmethod
+    def _install_spare(self, servo: Servo) -> None:
+        """Set up a servo that has no joint."""
+
+    @abstractmethod
     def _boot(self, servo: Servo) -> None:
         """Set the volatile registers as at power-on."""
 
     @abstractmethod
     def _measure(self, servo: Servo, counts: int, load: float, temperature: int) -> None:
-        """Update the registers that report, and trip any protection."""
+        """Report position, load and errors, and trip any protection."""
 
     @abstractmethod
     def _write(self, servo: Servo, address: int, data: bytes) -> int:

@@ -4,10 +4,12 @@ import math
 
 from msgspec.structs import replace
 
+from ...controller.errors import InputError
 from ...controller.spec import ArmSpec, Calibration, Joint
 from ...firmware.protocol import COUNTS, SLOPE_SHIFT
 from ..plant import Plant
 from .device import Device
+from .kit import Kit
 
 PULSE_RANGE = (500.0, 2500.0)  # [µs]
 PULSE_SLOPE = 420.0  # A 270° servo [µs/rad].
@@ -43,9 +45,14 @@ def _calibration(joint: Joint, place: int, *, pwm: bool) -> Calibration:
     return replace(found, pulse_zero=pulse_zero, pulse_slope=slope, pulse_range=PULSE_RANGE)
 
 
-def make_device(plant: Plant) -> Device:
-    """The device of `plant.spec`, which must be calibrated: those are its true zeros and signs."""
+def make_device(plant: Plant, kit: Kit | None = None) -> Device:
+    """The device of `plant.spec`, which must be calibrated: those are its true zeros and signs.
+
+    `kit` chooses a Feetech arm's servos, and raises InputError for another arm.
+    """
     kind = plant.spec.driver.kind
+    if kit and kind != "feetech":
+        raise InputError(f"A kit is for Feetech servos, and this arm's driver is {kind}.")
     if kind == "pico":
         from .pico import PicoDevice
 
@@ -53,7 +60,7 @@ def make_device(plant: Plant) -> Device:
     if kind == "feetech":
         from .feetech import FeetechDevice
 
-        return FeetechDevice(plant)
+        return FeetechDevice(plant, kit=kit)
     from .dynamixel import DynamixelDevice
 
     return DynamixelDevice(plant)

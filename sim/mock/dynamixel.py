@@ -7,6 +7,8 @@
 - The bus watchdog stops the servo, reads −1, and refuses goals until 0 is written to it.
 - Heat and overload switch torque off until a reboot, and set the alert bit in every reply.
 - In a sync read, no servo answers after a silent one.
+
+Speed and torque caps are stored, but motion follows the arm file's servo figures.
 """
 
 from ...controller.drivers import dynamixel as x
@@ -20,6 +22,8 @@ GOAL_VALUES = Register(x.PWM_CAP.address, 20)
 
 class DynamixelDevice(BusDevice):
     dialect, eeprom_size = x.DYNAMIXEL, x.TORQUE.address
+    temperature = x.TEMPERATURE
+    voltage = x.VOLTAGE
     _waits_its_turn = True
     _fed = 0.0  # When the last instruction came [s].
 
@@ -37,6 +41,9 @@ class DynamixelDevice(BusDevice):
         if any((ends[0] - seam) // TURN != (ends[1] - seam) // TURN for seam in (0, offset)):
             servo[x.MODE] = x.EXTENDED_MODE  # As calibrating would have left it.
         return -self._shift(servo)
+
+    def _install_spare(self, servo: Servo) -> None:
+        """It stays as it left the factory."""
 
     def _boot(self, servo: Servo) -> None:
         servo[x.REPLY_LEVEL], servo[x.PWM_CAP] = 2, servo[x.MAX_PWM]
@@ -78,7 +85,15 @@ class DynamixelDevice(BusDevice):
         if flags & servo[x.SHUTDOWN]:
             self._power(servo, on=False)
         servo[x.POSITION], servo[x.PWM] = counts + self._shift(servo), int(load * 885)
-        servo[x.VOLTAGE], servo[x.TEMPERATURE], servo[x.ERRORS] = voltage, temperature, flags
+        servo[x.ERRORS] = flags
+
+    def _strained(self, servo: Servo, load: float) -> bool:
+        """Whether the servo has pushed with over 80% of its torque for 2 s."""
+        if abs(load) <= 0.8:
+            servo.strained_since = None
+        elif servo.strained_since is None:
+            servo.strained_since = self._now
+        return servo.strained_since is not None and self._now - servo.strained_since > 2
 
     def _write(self, servo: Servo, address: int, data: bytes) -> int:
         end, was_on = address + len(data), servo[x.TORQUE]

@@ -26,8 +26,20 @@ KINDS: dict[str, dict[str, float]] = {
     "encoder-slip": {"angle": 0.6},
     "encoder-dead": {},
     "overheat": {"celsius": 80.0},
+    "heat-spike": {"celsius": 80.0, "for": 0.05},
+    "voltage-spike": {"volts": 3.5, "for": 0.05},
+    "hidden-turn": {},
 }
-ON_A_JOINT = ("jam", "reverse", "encoder-freeze", "encoder-slip", "encoder-dead", "overheat")
+ON_A_JOINT = (
+    "jam",
+    "reverse",
+    "encoder-freeze",
+    "encoder-slip",
+    "encoder-dead",
+    "overheat",
+    "heat-spike",
+    "hidden-turn",
+)
 RANGES = {
     "at": (0, 1e9),
     "for": (0, math.inf),
@@ -94,5 +106,11 @@ def afflict(plant: Plant, fault: ScriptedFault, *, on: bool) -> None:
             plant.temperature[joint] = figures["celsius"] if on else plant.ROOM_TEMPERATURE
         case "voltage":
             plant.voltage = figures["volts"] if on else plant.nominal_voltage
+        case "heat-spike" if on:
+            plant.odd_temperatures[joint] = figures["celsius"]
+        case "heat-spike":
+            plant.odd_temperatures.pop(joint, None)
+        case "voltage-spike":
+            plant.odd_voltage = figures["volts"] if on else None
         case "estop":
             plant.estop = on

@@ -48,7 +48,7 @@ class PlantBoard:
         return self.plant.estop
 
     def read_supply(self) -> int:
-        return min(round(self.plant.voltage * 1000), 0xFFFF)
+        return min(round(self.plant.voltmeter() * 1000), 0xFFFF)
 
     def _drive(self) -> None:
         plant, pulses = self.plant, np.array(self._pulses)

@@ -3,7 +3,7 @@
 import os
 import select
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from threading import Event
 
@@ -29,8 +29,8 @@ class PtyServer:
         os.set_blocking(self._ours, False)
         self.path = os.ttyname(self._theirs)
 
-    def serve(self, stop: Event) -> None:
-        """Run until `stop` is set."""
+    def serve(self, stop: Event, meanwhile: Callable[[float], None] | None = None) -> None:
+        """Run until `stop` is set, calling `meanwhile` with the time [s] between exchanges."""
         wire = self.wire
         while not stop.is_set():
             wait = min(max(wire.next_event() - time.monotonic(), 0.0), IDLE_POLL)
@@ -42,6 +42,8 @@ class PtyServer:
             if reply := wire.read(time.monotonic()):
                 with suppress(BlockingIOError):  # A real port also drops what nobody reads.
                     os.write(self._ours, reply)
+            if meanwhile:
+                meanwhile(time.monotonic())
 
     def close(self) -> None:
         os.close(self._ours)

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 
 from .device import Device
 from .faults import ScriptedFault, afflict, parse_fault
+from .feetech import FeetechDevice
 
 BITS_PER_BYTE = 10
 NOISE_BYTES = 64
@@ -95,6 +96,8 @@ class Wire:
         else:
             self._active.remove(fault)
         afflict(self.device.plant, fault, on=on)
+        if on and fault.kind == "hidden-turn" and isinstance(self.device, FeetechDevice):
+            self.device.hide_turns(fault.joint)
         if on and fault.kind == "boot-noise":
             for queue in (self._to_device, self._to_host):
                 self._carry(self._random.randbytes(NOISE_BYTES), now, queue)
