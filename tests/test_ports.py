@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from armlet.app.mock_file import write_mock_file
 from armlet.app.ports import open_link, open_port
-from armlet.controller.arm_file import arm_text, edit_arm, load_arm
+from armlet.controller.arm_file import arm_text, load_arm
 from armlet.controller.drivers.pico import PicoArm, probe
 from armlet.controller.errors import Cause, InputError, SafetyStop
 from armlet.firmware import protocol as wire
@@ -28,7 +28,9 @@ def served():
     """`armlet mock` in another process: (process, port). Slow ticks forgive a loaded machine."""
     Path("slow.toml").write_text(arm_text("desk7").replace("rate = 20.0", "rate = 5.0"))
     command = [sys.executable, "-m", "armlet", "mock", "--arm", "slow.toml", "--out", OUT]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True
+    ) as process:
         try:
             yield process, process.stdout.readline().strip()
         finally:
@@ -82,18 +84,39 @@ def test_the_plugin_is_light_and_a_serial_port_needs_no_extra():
     subprocess.run([sys.executable, "-c", script], check=True)
 
 
-def test_the_mocks_file_keeps_comments_and_replaces_only_a_mocks(desk7):
+def test_the_mocks_file_keeps_comments_and_replaces_an_unedited_mocks(desk7):
     write_mock_file("so101", OUT)
     write_mock_file("desk7", OUT)
     assert load_arm(OUT) == mock_calibrated(desk7)
     assert "# A design on paper" in OUT.read_text()
-    with edit_arm(OUT) as document:
-        document["joints"][0]["calibration"]["zero"] = 7.0
-    for precious in (OUT.read_text(), "my notes", arm_text("desk7").replace("2.3\n", "2.2\n")):
-        OUT.write_text(precious)
-        with pytest.raises(InputError, match="Choose another"):
-            write_mock_file("desk7", OUT)
-        assert OUT.read_text() == precious
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda text: text.replace("rate = 20.0", "rate = 10.0"),
+        lambda text: text + "# My note.\n",
+        lambda text: re.sub(r"\{zero = [\d.]+", "{zero = 7.0", text, count=1),
+        lambda text: text.partition("\n")[2].replace("rate = 20.0", "rate = 10.0"),
+    ],
+    ids=["a setting", "a comment", "a zero", "the first line"],
+)
+def test_a_restart_keeps_edits_and_another_mock_refuses_to_lose_them(edit):
+    write_mock_file("desk7", OUT)
+    edited = edit(OUT.read_text())
+    assert edited != OUT.read_text()
+    OUT.write_text(edited)
+    assert write_mock_file("desk7", OUT) == load_arm(OUT)
+    with pytest.raises(InputError, match="Choose another"):
+        write_mock_file("so101", OUT)
+    assert OUT.read_text() == edited
+
+
+def test_a_file_that_is_no_arm_is_not_replaced():
+    OUT.write_text("my notes")
+    with pytest.raises(InputError, match="Choose another"):
+        write_mock_file("desk7", OUT)
+    assert OUT.read_text() == "my notes"
 
 
 def test_a_users_own_file_never_gets_a_made_up_calibration():
@@ -102,9 +125,21 @@ def test_a_users_own_file_never_gets_a_made_up_calibration():
         write_mock_file(str(OUT), OUT)
 
 
-def test_a_mistyped_fault_writes_nothing(cli):
-    status, out, _ = cli("mock", "--out", OUT, "--fault", "melt")
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--fault melt", "no fault"),
+        ("--volts 5", "for Feetech servos"),
+        ("--arm so101 --volts 24", "4 to 14 volts"),
+        ("--arm so101 --volts nan", "4 to 14 volts"),
+        ("--arm so101 --gain 0", "from 1 to 254"),
+        ("--arm so101 --from-lerobot absent.json", "Cannot read"),
+    ],
+)
+def test_a_mistaken_option_is_explained_and_writes_nothing(cli, options, words):
+    status, out, err = cli("mock", "--out", OUT, *options.split())
     assert (status, out, OUT.exists()) == (2, "", False)
+    assert words in err
 
 
 @pytest.mark.parametrize(
