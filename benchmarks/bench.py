@@ -1,6 +1,6 @@
 """Everything in docs/benchmarks.md, in one run. Linux only. Takes about an hour on two cores.
 
-python benchmarks/bench.py [races] [simulators] [train] [loop] [--referee SCRIPT]
+python benchmarks/bench.py [races] [simulators] [train] [loop]
 """
 
 import argparse
@@ -27,7 +27,7 @@ def last_json(*command):
     return json.loads(printed.stdout.splitlines()[-1])
 
 
-def races(referee):
+def races():
     """Each learner gets one core to itself. Runs that miss their limit count as slower than it."""
     cores = SimpleQueue()
     for core in os.sched_getaffinity(0):
@@ -35,7 +35,6 @@ def races(referee):
 
     def race(task, learner, seed):
         options = ["--seed", seed, "--limit", LIMITS[task], "--core", core := cores.get()]
-        options += ["--referee", referee] if referee else []
         try:
             result = last_json(HERE / "race.py", task, *learner.split(), *options)
         finally:
@@ -53,7 +52,7 @@ def races(referee):
             print(f"{task}, {learner}: median {median(times):.3g} s of {times}", flush=True)
 
 
-def simulators(_):
+def simulators():
     import numpy as np
 
     from armlet.sim.reach import ReachVectorEnv
@@ -68,7 +67,7 @@ def simulators(_):
         print(f"{sim}, {arms} arms: {arms * ticks / (time.perf_counter() - start):,.0f} steps/s")
 
 
-def train(referee):
+def train():
     for seed in SEEDS:
         with tempfile.TemporaryDirectory() as folder:
             command = ["-m", "armlet", "train", "--arm", "iiwa", "--seed", str(seed)]
@@ -77,12 +76,11 @@ def train(referee):
             process = subprocess.Popen([sys.executable, *command, "--out", folder], **quiet)
             megabytes = os.wait4(process.pid, 0)[2].ru_maxrss / 1024
             seconds, policy = time.perf_counter() - start, Path(folder, "policy.onnx")
-            scorer = [referee] if referee else ["-m", "armlet", "eval", "--port=pybullet", "--json"]
-            score = last_json(*scorer, policy, "--episodes", 5000)
+            score = last_json(HERE / "judges" / "referee.py", policy, "--episodes", 5000)
         print(f"train, seed {seed}: {seconds:.1f} s, {megabytes:.0f} MB, {score}", flush=True)
 
 
-def loop(_):
+def loop():
     for measure in ("cost", "lateness"):
         subprocess.run([sys.executable, HERE / "control_loop.py", measure], check=True)
 
@@ -91,7 +89,6 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (races, simulators, train, loop)}
     parser = argparse.ArgumentParser()
     parser.add_argument("parts", nargs="*", default=list(parts))
-    parser.add_argument("--referee", help="an outside script that scores iiwa policies")
     args = parser.parse_args()
     for name in args.parts:
-        parts[name](args.referee)
+        parts[name]()

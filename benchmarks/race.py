@@ -9,12 +9,12 @@ import argparse
 import ast
 import json
 import os
-import runpy
 import time
 import warnings
 
 import gymnasium
 import numpy as np
+from judges import referee
 
 from armlet.controller.arm_file import load_arm
 from armlet.controller.stepping import step_size
@@ -26,23 +26,20 @@ ARM_TASKS = ("pybullet", "batched")
 GROWTH = 1.08  # Evaluations come at steps this far apart, so every learner is timed as finely.
 
 
-def arm_scorer(referee):
-    """The share of iiwa episodes that hit: screened on the batched model, confirmed in PyBullet."""
+def arm_scorer():
+    """The share of iiwa episodes that hit: screened on the batched model, then by the referee."""
     spec = load_arm("iiwa")
     screen = ReachTask(300, spec, tolerance=TOLERANCE)
 
     def score(act):
         if (share := screen.hit_rate(act, 1)) < GOALS["batched"] - 0.04:
             return share
-        if referee is None:
-            task = ReachTask(25, spec, "pybullet", tolerance=TOLERANCE)
-            return np.mean([task.hit_rate(act, seed) for seed in range(12)])
 
         def policy(observation):
             distance = np.linalg.norm(screen.chain.tip(observation[:7]) - observation[7:])
             return act(observation[None])[0], step_size(spec.control, distance)
 
-        return runpy.run_path(referee)["score"](policy, TOLERANCE, 300, 0)["success"]
+        return referee.score(policy, TOLERANCE, 300, 0)["success"]
 
     return score
 
@@ -103,7 +100,6 @@ def main():
     parser.add_argument("--limit", type=float, default=150.0)
     parser.add_argument("--steps", type=int, help="armlet's budget on the arm, as for `train`")
     parser.add_argument("--core", type=int)
-    parser.add_argument("--referee", help="a script whose score() replaces our own PyBullet task")
     parser.add_argument("--set", nargs="*", default=[])
     args = parser.parse_args()
     if args.core is not None:
@@ -116,7 +112,7 @@ def main():
         from peers import peer
 
         learn, act = peer(args.learner, args.task, args.seed, changes)
-    score = arm_scorer(args.referee) if args.task in ARM_TASKS else gym_scorer(args.task)
+    score = arm_scorer() if args.task in ARM_TASKS else gym_scorer(args.task)
 
     steps, seconds, latest = 2000, 0.0, -np.inf
     while latest < GOALS[args.task] and seconds < args.limit:
