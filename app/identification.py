@@ -75,11 +75,12 @@ def motion_of(spec: ArmSpec, ticks: list[TickMessage]) -> Motion:
             f"A fit needs {MIN_SAMPLES} ticks or more; the recording has {len(ticks)}."
         )
     goals = np.array([tick.setpoint for tick in ticks], dtype=float)
+    aims = goals + [tick.feedforward or [0.0] * len(spec.joints) for tick in ticks]
     angles = np.array([tick.angles for tick in ticks], dtype=float)
     times = np.array([tick.sample_time for tick in ticks])
     sent = np.array([times[0], *(tick.time for tick in ticks[:-1])])
     chain = Chain(spec)
-    return Motion(sent, goals, chain.gravity_torque(chain.frames(goals)), times, angles)
+    return Motion(sent, aims, chain.gravity_torque(chain.frames(goals)), times, angles)
 
 
 class _BamEntry(msgspec.Struct):

@@ -23,6 +23,12 @@ def new_recording_path() -> Path:
     return RECORDINGS / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}-{next(_numbers)}.mcap"
 
 
+def recorder_for(arm: Arm, path: Path | None = None, **facts: str) -> Recorder:
+    """For `path`, or a new file in runs/recordings. Raises InputError if it cannot be written."""
+    patient = isinstance(arm.clock, VirtualClock)  # A simulator can outrun the writing.
+    return Recorder(path or new_recording_path(), arm.spec, patient=patient, **facts)
+
+
 @contextmanager
 def recorded_loop(
     arm: Arm,
@@ -36,9 +42,8 @@ def recorded_loop(
 
     `facts`, such as the port and the policy, go into the recording.
     """
-    patient = isinstance(arm.clock, VirtualClock)  # A simulator can outrun the writing.
     with (
-        Recorder(path or new_recording_path(), arm.spec, patient=patient, **facts) as recorder,
+        recorder_for(arm, path, **facts) as recorder,
         Loop(arm, listeners=[recorder, *listeners], stop=stop) as loop,
     ):
         yield loop

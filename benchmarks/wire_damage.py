@@ -17,9 +17,12 @@ from armlet.controller.arm_file import load_arm
 from armlet.controller.drivers.connect import connect
 from armlet.controller.drivers.pico import PicoArm, configuration
 from armlet.controller.errors import SafetyStop
+from armlet.controller.feedforward import Feedforward
+from armlet.controller.kinematics import Chain
 from armlet.controller.loop import Loop
 from armlet.controller.policy import load_policy
 from armlet.controller.reacher import Reacher
+from armlet.controller.servo import Figures
 from armlet.controller.spec import DriverKind
 from armlet.controller.workspace import draw_targets
 from armlet.firmware import protocol as wire
@@ -42,11 +45,15 @@ def reach(driver: DriverKind = "pico", targets: int = 1000, share: float = 0.05)
     arm, policy = connect(spec, link), load_policy("desk7")
     counts = {"targets": targets, "reached": 0, "stops": 0, "ticks": 0, "stray_ticks": 0}
 
+    feedforward = Feedforward(Chain(spec), Figures.of(arm.spec).sag)
+
     def audit(tick):
         # A step may be held back by the lead limit or be on its way, but none may be invented.
-        before = tick.reading.setpoint
-        asked = before + (tick.sent - STAY) * tick.sent_size
-        stray = np.minimum(np.abs(plant.goal - before), np.abs(plant.goal - asked)).max() > 0.001
+        asked = tick.reading.setpoint + (tick.sent - STAY) * tick.sent_size
+        if tick.reading.feedforward is not None:
+            asked += feedforward.offset(asked)
+        misses = np.abs(plant.goal - [tick.reading.goal, asked])
+        stray = misses.min(axis=0).max() > 0.001
         counts["ticks"] += 1
         counts["stray_ticks"] += bool(stray) and tick.fault is None
 

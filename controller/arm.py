@@ -4,7 +4,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from .arrays import Floats, Ints
+from .arrays import Flags, Floats, Ints
 from .clock import Clock
 from .errors import Fault
 from .spec import ArmSpec
@@ -23,6 +23,12 @@ class Reading(Struct, frozen=True):
     temperature: Floats | None = None  # [°C]
     voltage: Floats | None = None  # [V]
     faults: tuple[Fault, ...] = ()  # What the device itself reports.
+    feedforward: Floats | None = None  # Added to the setpoint against gravity [rad].
+
+    @property
+    def goal(self) -> Floats:
+        """What the servos aim at [rad]."""
+        return self.setpoint if self.feedforward is None else self.setpoint + self.feedforward
 
 
 class Arm(Protocol):
@@ -32,7 +38,7 @@ class Arm(Protocol):
     supervisor: use `Loop` for that.
     """
 
-    spec: ArmSpec
+    spec: ArmSpec  # With the servos' own figures in place of the arm file's, where they tell them.
     clock: Clock
 
     def read(self) -> Reading:
@@ -49,11 +55,17 @@ class Arm(Protocol):
         A malformed command raises InputError.
         """
 
-    def hold(self, *, relax: bool = False) -> None:
+    def hold(self, *, relax: bool | Flags = False) -> None:
         """Keep the present setpoint, torque on. Safe to repeat; never switches torque on.
 
-        With `relax`, first move the setpoint to the measured angles, so that a stalled joint
-        stops pushing. That lowers the tip by its sag, so do it once.
+        `relax` is true for all joints or for some, shape (N,). Their setpoints first move to
+        their measured angles, so that they stop pushing. They may then sag, so do it once.
+        """
+
+    def weaken(self, joints: Flags) -> None:
+        """Leave `joints`, shape (N,), little more torque than bears their weight, until `enable`.
+
+        It is for a joint whose angle cannot be trusted. A servo with no torque cap is left as is.
         """
 
     def release(self) -> None:

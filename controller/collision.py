@@ -105,6 +105,9 @@ class Shapes:
         self.between = [(names[b], f"link {names[a]}") for a, b in pairs if (a, b) not in joined]
         self.between += [(names[link], "the table") for link in links[low]]
         self.between += [(names[link], box.name) for box in spec.keep_out for link in links[moving]]
+        # Gaps between the same two things share a number.
+        numbers = {pair: number for number, pair in enumerate(dict.fromkeys(self.between))}
+        self._groups = np.array([numbers[pair] for pair in self.between], dtype=int)
 
     def gaps(self, frames: Floats, pairs: Ints | slice = ALL) -> Floats:
         """Every gap [m] for `frames` from `Chain.frames`, shape [..., G]; negative on contact.
@@ -122,6 +125,13 @@ class Shapes:
             for box in self.spec.keep_out:
                 parts.append(box_distance(centres, box, self.dtype) - self._moving_radii)
         return np.concatenate(parts, axis=-1)
+
+    def narrowest(self, gaps: Floats, index: Ints | slice = ALL) -> Floats:
+        """For each of the `gaps` (arms, G) at `index`, the least between the same two things."""
+        groups = self._groups[index]
+        least = np.full((groups.max(initial=0) + 1, len(gaps)), np.inf)
+        np.minimum.at(least, groups, gaps.T)
+        return least[groups].T
 
     def clearance(self, frames: Floats) -> Floats:
         """The narrowest gap [m], shape [...]."""

@@ -20,9 +20,15 @@ class Cause(Enum):
     STALL = ("stalled", "Something is in the way or the load is too heavy: clear it.")
     OVERLOAD = ("overloaded", "It is pushing on something or carrying too much: relieve it.")
     ENCODER_STALE = ("no fresh encoder reading", "Check the encoder's cable and magnet.")
-    ENCODER_FROZEN = ("encoder frozen", "It reads the same under no load: check its coupling.")
-    ENCODER_JUMP = ("encoder jumped", "Check for a slipped magnet or horn, then calibrate again.")
-    WRONG_WAY = ("moved the wrong way", "It was pushed, or its sign is wrong: calibrate again.")
+    ENCODER_FROZEN = (
+        "encoder frozen",
+        "It reads the same, yet its servo does not strain: check its coupling.",
+    )
+    ENCODER_JUMP = (
+        "encoder jumped",
+        "Check its cable and magnet. If one slipped, calibrate again.",
+    )
+    WRONG_WAY = ("moved the wrong way", "It was pushed or overloaded, or its servo runs backwards.")
     HEAT = ("too hot", "Support the arm, run `armlet park --release` and let it cool.")
     VOLTAGE = ("supply voltage out of range", "Check that the supply suits these servos.")
     LINK_LOST = ("link lost", "Check the cable and the servo power.")
@@ -41,12 +47,14 @@ class Fault:
     cause: Cause
     joint: str | None = None
     detail: str = ""
+    also: tuple["Fault", ...] = ()  # What was wrong with other joints by the time the arm held.
 
     def __str__(self) -> str:
         happened, advice = self.cause.value
         where = f"joint {self.joint}: " if self.joint else ""
         detail = f" ({self.detail})" if self.detail else ""
-        return f"{where}{happened}{detail}. {advice}"
+        others = "".join(f" Also {fault}" for fault in self.also)
+        return f"{where}{happened}{detail}. {advice}{others}"
 
 
 class SafetyStop(ArmletError):

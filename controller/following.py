@@ -113,11 +113,12 @@ class Follower:
         # A source that misses two of its usual turns has stopped, and so has its target.
         return Goal(point, velocity, now, min(2 * span / (len(trail) - 1) + period, STALE_TIME))
 
-    def _aim(self, goal: Goal) -> Floats:
+    def _aim(self, goal: Goal) -> Floats | None:
+        """Where to aim for a moving target [m]; None for one that stands still."""
         loop, before, self._ahead = self.loop, self._ahead, None
         age, limit = loop.arm.clock.now() - goal.time, MAX_LEAD * loop.chain.reach
         if self._finishing or age >= goal.stale_after or math.hypot(*goal.velocity) < STILL_SPEED:
-            return goal.point
+            return None
         # As far along the target's course as stays in the workspace.
         course = goal.point + LEAD_SHARES * _capped(goal.velocity * (self._lead_time + age), limit)
         self._ahead = ahead = course[in_workspace(loop.spec, course).argmax()]

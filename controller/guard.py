@@ -3,9 +3,9 @@
 Joints arrive at different times, so the arm may be anywhere in a box of poses: from where it is,
 through the setpoints still in flight, to the next one. A gap's worst case over that box is its
 width now, less the harm that each joint can do alone. A move is shortened until every worst
-case keeps the clearance; if that leaves too little, the most harmful joints are dropped. Where a
-gap is already too narrow, only joints that do it no harm may move, so an arm that starts too
-near something can leave and cannot come nearer.
+case keeps the clearance; if that leaves too little, the most harmful joints are dropped. Where two
+things are already too near, no gap between them may become narrower than their narrowest is now.
+So an arm that starts too near something can leave, and cannot come nearer.
 
 Most gaps are so wide that no motion within the box could close them, and are spared that search.
 """
@@ -16,7 +16,7 @@ import numpy as np
 
 from .arm import STAY
 from .arrays import Floats, Ints
-from .coasting import greatest_give
+from .coasting import HEAVIEST_LOAD, widest_play
 from .collision import ALL, Shapes
 from .limits import JointLimits
 from .servo import Figures
@@ -24,6 +24,10 @@ from .servo import Figures
 FREE, AT_LIMIT = -1, -2  # Reasons; any other is an index into `Shapes.between`.
 PROBE = 0.001  # For slopes [rad].
 SHORTEST = 0.3  # A step is shortened to this share of itself before any joint is dropped.
+# Shapes are fatter than links, so they overlap before links touch: by at most these, in reaches.
+SELF_OVERLAP = 0.1
+TABLE_OVERLAP = 0.04
+SCRAPE = 0.003  # Shapes are also bumpier than links, by about this [m].
 
 
 class Verdict(NamedTuple):
@@ -32,21 +36,60 @@ class Verdict(NamedTuple):
     reason: Ints  # Why it differs from what was asked, shape (arms,).
 
 
+def _limit_margin(shapes: Shapes, *, fed_forward: bool) -> Floats:
+    """[rad] A joint parked at its limit sags further when the others stretch out."""
+    spec = shapes.spec
+    figures = Figures.of(spec)
+    unborne = HEAVIEST_LOAD - 1 if fed_forward else HEAVIEST_LOAD
+    give = unborne * figures.sag * shapes.chain.heaviest_torque() + widest_play(figures)
+    room = (spec.column("upper") - spec.column("lower")) / 4
+    return np.maximum(np.minimum(give, room), spec.control.limit_margin)
+
+
 class Guard:
-    def __init__(self, shapes: Shapes) -> None:
-        self.shapes, control = shapes, shapes.spec.control
-        # A joint parked at its limit sags further when the others stretch out.
-        chain, spec = shapes.chain, shapes.spec
-        poses = np.random.default_rng(0).uniform(-np.pi, np.pi, (256, chain.count))
-        heaviest = np.abs(chain.gravity_torque(chain.frames(poses))).max(axis=0)
-        give = greatest_give(Figures.of(spec), heaviest)
-        room = (spec.column("upper") - spec.column("lower")) / 4
-        margin = np.maximum(np.minimum(give, room), control.limit_margin)
+    """With `touching`, links may lie on the table and on each other, but never on a box.
+
+    `fed_forward` says that the driver makes up for the listed load's sag.
+    """
+
+    def __init__(
+        self, shapes: Shapes, *, touching: bool = False, fed_forward: bool = False
+    ) -> None:
+        self.shapes = shapes
+        spec = shapes.spec
+        control = spec.control
+        margin = 0.0 if touching else _limit_margin(shapes, fed_forward=fed_forward)
         self.limits = JointLimits(spec, margin)
-        self._slack = margin - control.limit_margin / 2
+        self._slack = np.maximum(margin - control.limit_margin / 2, 0.0)
         self.clearance = control.clearance
+        self._least = np.full(len(shapes.between), control.clearance)  # Of each gap [m].
+        if touching:
+            self._least[shapes.self_gaps] = -SELF_OVERLAP * shapes.chain.reach
+            self._least[shapes.table_gaps] = -TABLE_OVERLAP * shapes.chain.reach
+        self._parting = False
         self._rounding = 10 * float(np.finfo(shapes.dtype).eps) * max(shapes.chain.reach, 1)
         self._one_joint = np.eye(shapes.chain.count)
+
+    def start_at(self, angles: Floats) -> None:
+        """Let links whose shapes overlap at `angles` [rad] scrape past each other as they part."""
+        inner = self.shapes.self_gaps
+        narrowest = self._narrowest_self_gaps(angles)
+        scraping = np.minimum(self._least[inner], narrowest - SCRAPE)
+        self._least[inner] = np.where(narrowest < 0, scraping, self._least[inner])
+        self._parting = bool((narrowest < 0).any())
+
+    def follow(self, angles: Floats) -> None:
+        """Take back that leave, as far as the links have parted at `angles` [rad]."""
+        if self._parting:
+            inner = self.shapes.self_gaps
+            parted = self._narrowest_self_gaps(angles) - SCRAPE
+            self._least[inner] = parted.clip(self._least[inner], self.clearance)
+            self._parting = bool((self._least[inner] < self.clearance).any())
+
+    def _narrowest_self_gaps(self, angles: Floats) -> Floats:
+        shapes = self.shapes
+        gaps = shapes.gaps(shapes.chain.frames(angles[None]))
+        return shapes.narrowest(gaps)[0, shapes.self_gaps]
 
     def check(
         self, setpoint: Floats, angles: Floats, sweep: Floats, action: Ints, size: Floats
@@ -72,13 +115,15 @@ class Guard:
         shapes, change = self.shapes, move * size[:, None]
         middle, half = (sweep[0] + sweep[1]) / 2, (sweep[1] - sweep[0]) / 2
         most_harm = (half + np.abs(change)) @ shapes.rates
-        at_risk = shapes.gaps(shapes.chain.frames(middle)) - most_harm < self.clearance
+        at_risk = shapes.gaps(shapes.chain.frames(middle)) - most_harm < self._least
         if not np.count_nonzero(at_risk):
             return 1.0
         pairs = np.flatnonzero(at_risk[:, shapes.self_gaps].any(axis=0))
         index = np.append(pairs, np.arange(shapes.self_gaps.stop, len(shapes.between)))
         width, swept, harm = self._gaps(middle, half, change, pairs)
-        room, arms = width - swept - self.clearance, np.arange(len(move))
+        floor = self._floor(width, index)
+        room = width - swept - floor
+        arms = np.arange(len(move))
         while True:
             total = (harm * np.abs(move[..., None])).sum(axis=1)
             shares = np.divide(room, total, out=np.ones_like(room), where=total > 0)
@@ -92,8 +137,13 @@ class Guard:
             culprit = (harm[unsafe, :, gap[unsafe]] * np.abs(move[unsafe])).argmax(axis=1)
             move[unsafe, culprit] = 0
             # If only motion in flight is in the way, waiting for it keeps the move's direction.
-            spare = width[tightest] - self.clearance - SHORTEST * total[tightest]
+            spare = width[tightest] - self._least[index[gap[unsafe]]] - SHORTEST * total[tightest]
             move[unsafe[(spare > 0) & (swept[tightest] > self.clearance)]] = 0
+
+    def _floor(self, width: Floats, index: Ints) -> Floats:
+        """How narrow the gaps `index` may become [m], given their `width` (arms, G)."""
+        floor = np.minimum(self._least[index], width)
+        return floor if (floor < width).all() else self.shapes.narrowest(floor, index)
 
     def _gaps(
         self, middle: Floats, half: Floats, change: Floats, pairs: Ints | slice = ALL

@@ -43,6 +43,12 @@ def product(a: AnyArray, b: AnyArray, xp: Any = np) -> AnyArray:
     return a @ b
 
 
+def least_motion(jacobian: Floats, error: Floats, damping: float) -> Floats:
+    """Damped least squares: the turn [..., N] [rad] that moves the tip by `error` [..., 3] [m]."""
+    pull = np.linalg.solve(jacobian @ jacobian.mT + damping**2 * np.eye(3), error[..., None])
+    return (jacobian.mT @ pull)[..., 0]
+
+
 def _times(rows: AnyArray, matrix: Floats, xp: Any) -> AnyArray:
     return (matrix.T @ rows.T).T if xp is np else rows @ matrix
 
@@ -134,3 +140,8 @@ class Chain:
         axes, moments = self.axes(frames), self.locate(frames, self._moments)
         x, y = (..., 0, slice(None)), (..., 1, slice(None))
         return GRAVITY * (axes[y] * moments[x] - axes[x] * moments[y])
+
+    def heaviest_torque(self) -> Floats:
+        """The most that gravity does about each joint, over a sample of poses [N·m], shape (N,)."""
+        poses = np.random.default_rng(0).uniform(-np.pi, np.pi, (256, self.count))
+        return np.abs(self.gravity_torque(self.frames(poses))).max(axis=0)

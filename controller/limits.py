@@ -46,8 +46,16 @@ class JointLimits:
         to_limit = np.where(move > 0, self.upper - greatest, least - self.lower)
         return move * (np.minimum(to_limit, self.max_lead - (setpoint - angles) * move) >= size)
 
-    def stepped(self, setpoint: Floats, angles: Floats, action: Ints, size: float) -> Floats:
+    def stepped(
+        self,
+        setpoint: Floats,
+        angles: Floats,
+        action: Ints,
+        size: float,
+        extent: tuple[Floats, Floats] | None = None,
+    ) -> Floats:
         """The setpoint after `Arm.step`, for arms whose setpoint the host keeps."""
         check_command(action, size, len(setpoint))
         size = min(size, self.max_step)
-        return setpoint + size * self.allowed(setpoint, angles, np.asarray(action) - STAY, size)
+        move = np.asarray(action) - STAY
+        return setpoint + size * self.allowed(setpoint, angles, move, size, extent)

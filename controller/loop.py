@@ -8,29 +8,37 @@ from types import TracebackType
 from typing import Self
 
 import numpy as np
+from msgspec.structs import replace
 from threadpoolctl import ThreadpoolController
 
 from .arm import STAY, Arm, Reading
 from .arrays import Floats, Ints
-from .coasting import Sweep
 from .collision import Shapes
-from .compensation import Compensator
 from .errors import Cause, Fault, InputError, SafetyStop
 from .guard import Guard
+from .joint_watch import DRAG_TIME, STALL_TIME
 from .limits import check_command
+from .observer import Observer
 from .signals import stop_on_signals
-from .supervisor import DRAG_TIME, STALL_MOTION, STALL_TIME, State, Supervisor
+from .stopping import leave_holding
+from .supervisor import State, Supervisor
 from .tick import Listener, Tick
 
 # Given the observed angles [rad], returns an action per joint and a step [rad].
 Decide = Callable[[Floats], tuple[Ints, float]]
 
-# After these a joint is pushing on something, and is relaxed at once.
-PUSHING = (Cause.STALL, Cause.OVERLOAD, Cause.ENCODER_FROZEN)
-# After these the angles cannot be trusted or had, so the setpoint never follows them.
-BLIND = (Cause.ENCODER_JUMP, Cause.ENCODER_STALE, Cause.WRONG_WAY, Cause.LINK_LOST)
 FAR_OUTSIDE = 0.5  # An angle this far past a limit means a wrong calibration [rad].
 STILL_TIME = 0.5  # [s]
+CREEP_SPEED = 0.03  # [m/s]
+
+
+def _borne(reading: Reading) -> Reading:
+    """`reading`, with the setpoint of an arm whose weight may rest on something.
+
+    Such a joint does not sag, and so lies anywhere between its setpoint and its goal.
+    """
+    ends = np.sort([reading.setpoint, reading.goal], axis=0)
+    return replace(reading, setpoint=reading.angles.clip(*ends))
 
 
 class Loop:
@@ -51,7 +59,9 @@ class Loop:
         self._blas = ThreadpoolController().select(user_api="blas")
         with self._blas.limit(limits=1):
             self.shapes = Shapes(self.spec)
-            self.guard, self.supervisor = Guard(self.shapes), Supervisor(self.spec)
+            self.guard = Guard(self.shapes)
+        self._touching_guard = Guard(self.shapes, touching=True)
+        self.supervisor = Supervisor(self.spec)
         self.chain = self.shapes.chain
         self.stay = np.full(len(self.spec.joints), STAY)
         self.ticks = 0
@@ -62,15 +72,16 @@ class Loop:
         with ExitStack() as cleanup:
             cleanup.enter_context(stop_on_signals(self.stop, then=self._interrupt_pause))
             cleanup.enter_context(self._blas.limit(limits=1))
-            self.reading: Reading = self.arm.read()
-            self.supervisor.check(self.reading, self.arm.clock.now())
+            self._require_health()
             self._require_plausible_pose()
             if self.stop.is_set():
                 raise self.supervisor.stop(Fault(Cause.INTERRUPTED))
-            cleanup.callback(self._hold)
-            self.arm.enable()
-            self._begin()
-            self.arm.hold()
+            try:
+                self.arm.enable()
+                self._begin()
+            finally:
+                with suppress(SafetyStop):
+                    self.arm.hold()
             self._cleanup = cleanup.pop_all()
         self._paused = True
         return self
@@ -79,12 +90,17 @@ class Loop:
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self._paused = False
-        stop = self.supervisor.stop(Fault(Cause.INTERRUPTED, detail="the loop has ended"))
         with self._cleanup:
-            self._hold()
-            if stop.fault.cause not in PUSHING + BLIND:
-                with suppress(SafetyStop):
-                    self._relax_if_stalled()
+            self._end(Fault(Cause.INTERRUPTED, detail="the loop has ended"))
+
+    def _require_health(self) -> None:
+        clock = self.arm.clock
+        while True:
+            self.reading: Reading = self.arm.read()
+            self.supervisor.check(self.reading, clock.now())
+            if not self.supervisor.uncertain:
+                return
+            clock.sleep_until(clock.now() + self.spec.period)
 
     def _interrupt_pause(self) -> None:
         # No tick may ever come to notice the signal. The arm is holding and the wire is quiet.
@@ -107,34 +123,34 @@ class Loop:
     def _begin(self) -> None:
         self.reading = reading = self.arm.read()
         self.supervisor.start(reading)
-        self._compensator = Compensator(self.spec, reading.setpoint, reading.angles)
-        self._sweep = Sweep(self.spec, reading.setpoint, reading.angles)
-        self.observed: Floats = reading.angles
-        self.tip: Floats = self.chain.tip(reading.angles)  # As the encoders see it [m].
-        self.observed_tip = self.tip  # Where `observed` puts it.
+        if reading.feedforward is not None:
+            self.guard = Guard(self.shapes, fed_forward=True)
+        self.guard.start_at(reading.angles)
+        self.observer = Observer(self.spec, self.chain, reading)
         self._deadline = self.arm.clock.now()
 
-    def _hold(self) -> None:
-        if not self._held:
-            self._held, fault = True, self.supervisor.fault
-            # With the link gone there is nobody to tell; the device holds by itself.
-            with suppress(SafetyStop):
-                self.arm.hold(relax=fault is not None and fault.cause in PUSHING)
+    @property
+    def observed(self) -> Floats:
+        """The angles shown to a policy, after lag compensation [rad]."""
+        return self.observer.observed
 
-    def _relax_if_stalled(self) -> None:
-        """A stall takes time to show, and the dip in voltage that it causes may come first."""
-        arm, before = self.arm, self.arm.read()
-        for _ in range(math.ceil(DRAG_TIME / STALL_TIME)):
-            if not (led := self.supervisor.led(before)).any():
-                return
-            arm.clock.sleep_until(arm.clock.now() + STALL_TIME)
-            after = arm.read()
-            if any(fault.cause in BLIND for fault in after.faults):
-                return
-            if (led & (np.abs(after.angles - before.angles) <= STALL_MOTION)).any():
-                arm.hold(relax=True)
-                return
-            before = after
+    @property
+    def tip(self) -> Floats:
+        """As the encoders see it [m]."""
+        return self.observer.tip
+
+    @property
+    def observed_tip(self) -> Floats:
+        """Where `observed` puts the tip [m]."""
+        return self.observer.observed_tip
+
+    def _end(self, fault: Fault) -> SafetyStop:
+        """Latch `fault` and leave the arm holding. The error also names what showed meanwhile."""
+        self.supervisor.stop(fault)
+        if not self._held:
+            self._held = True
+            leave_holding(self.arm, self.supervisor, self.observer.sag)
+        return self.supervisor.stop(fault)
 
     def pause(self) -> None:
         """Let the arm catch up, then hold it unsupervised for however long the next tick takes.
@@ -152,8 +168,11 @@ class Loop:
     def _stay(self, _: Floats) -> tuple[Ints, float]:
         return self.stay, 0.0
 
-    def tick(self, decide: Decide, target: Floats | None = None) -> Tick:
-        """Wait for the next tick and run it. `target` [m] only goes into the record."""
+    def tick(self, decide: Decide, target: Floats | None = None, *, touching: bool = False) -> Tick:
+        """Wait for the next tick and run it. `target` [m] only goes into the record.
+
+        With `touching`, the arm creeps, and may lie down on the table or on itself.
+        """
         if self.supervisor.fault:
             raise SafetyStop(self.supervisor.fault)
         if self.supervisor.state is State.IDLE:
@@ -166,41 +185,46 @@ class Loop:
         # After an overrun, start afresh: catching up would send steps in a burst.
         self._deadline += period + (lateness if lateness > period / 4 else 0.0)
         try:
-            command = self._command(decide, lateness)
+            command = self._command(decide, lateness, touching)
         except SafetyStop as error:
-            stop = self.supervisor.stop(error.fault)
-            self._hold()
+            stop = self._end(error.fault)
             self._emit(lateness, target, (self.stay, 0.0, self.stay, 0.0, None), stop.fault)
             self._paused = True
             raise stop from None
         return self._emit(lateness, target, command, None)
 
     def _command(
-        self, decide: Decide, lateness: float
+        self, decide: Decide, lateness: float, touching: bool
     ) -> tuple[Ints, float, Ints, float, str | None]:
         if self.stop.is_set():
             raise SafetyStop(Fault(Cause.INTERRUPTED))
         self.reading = reading = self.arm.read()
-        self.supervisor.check(reading, self.arm.clock.now(), lateness)
-        setpoint, angles = reading.setpoint, reading.angles
-        compensate = self.spec.control.compensate
-        self.observed = self._compensator.update(setpoint, angles) if compensate else angles
-        frames = self.chain.frames(np.array([angles, self.observed]))
-        self.tip, self.observed_tip = self.chain.tip_of(frames)
-        resting = self.observed if compensate else setpoint
-        sweep = self._sweep.update(setpoint, angles, resting, self.chain.gravity_torque(frames[0]))
+        judged = _borne(reading) if touching else reading
+        self.supervisor.check(judged, self.arm.clock.now(), lateness)
+        setpoint = judged.setpoint
+        angles = reading.angles
+        self.observer.update(reading)
+        self.guard.follow(angles)
+        sweep = self.observer.swept
 
         asked, asked_size = decide(self.observed)
         if not math.isfinite(asked_size):
             raise SafetyStop(Fault(Cause.NOT_FINITE, detail=f"the policy's step is {asked_size}"))
         check_command(asked, asked_size, len(angles))
         asked = np.array(asked, dtype=np.int64)
-        verdict = self.guard.check(
-            setpoint[None], angles[None], sweep[:, None], asked[None], np.array([asked_size])
+        guard = self._touching_guard if touching else self.guard
+        size = min(asked_size, self._creep(asked)) if touching else asked_size
+        verdict = guard.check(
+            setpoint[None], angles[None], sweep[:, None], asked[None], np.array([size])
         )
         sent, sent_size = verdict.action[0], float(verdict.size[0])
         self.arm.step(sent, sent_size)
         return asked, asked_size, sent, sent_size, self.guard.explain(int(verdict.reason[0]))
+
+    def _creep(self, action: Ints) -> float:
+        """The step [rad] at which no part of the arm moves faster than CREEP_SPEED."""
+        levers = self.shapes.rates.max(axis=1, initial=0.0)
+        return CREEP_SPEED * self.spec.period / max(levers @ np.abs(action - STAY), 1e-9)
 
     def _emit(
         self,
@@ -225,15 +249,17 @@ class Loop:
     def towards(self, angles: Floats, stride: float) -> tuple[Ints, float]:
         """The command that takes each setpoint towards `angles` [rad], by `stride` at most."""
         error = angles - self.reading.setpoint
-        distance = np.abs(error) * (np.abs(error) > self.spec.control.min_step / 2)
-        size = distance[distance > 0].min(initial=stride)
-        return STAY + np.sign(error).astype(int) * (distance > 0), size
+        distance = np.abs(error)
+        # One step serves all joints, so those with less to go wait for the furthest.
+        size = min(float(distance.max()), stride)
+        moves = (distance >= size) & (distance > self.spec.control.min_step / 2)
+        return STAY + np.sign(error).astype(int) * moves, size
 
     @property
     def folded(self) -> bool:
         """Whether the arm has yet to get clear of the table and itself since it was enabled.
 
-        Policies never learn such poses, so the arm leaves them by heading for its home pose.
+        Policies never learn such poses, so the arm leaves them by a route to its home pose.
         """
         if self._folded:
             clearance = self.shapes.clearance(self.chain.frames(self.reading.angles))

@@ -7,12 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from .arm import STAY
-from .arrays import Flags, Floats, Ints
+from .arrays import Floats, Ints
 from .errors import InputError
+from .landing import Landing
 from .loop import Loop
 from .policy import OnnxPolicy, Policy
 from .spec import ArmSpec
 from .tick import Tick
+from .travel import Travel, unfolding
 from .workspace import check_targets
 
 SETTLE_TIME = 0.5  # Within the tolerance, with no joint commanded to move [s].
@@ -54,17 +56,28 @@ class Reacher:
     """Steers a loop's arm to targets with `policy`."""
 
     def __init__(self, loop: Loop, policy: Policy, tolerance: float | None = None) -> None:
-        self._held: Flags | None = None
+        self._free = np.ones(loop.chain.count, dtype=bool)
         if isinstance(policy, OnnxPolicy):
             policy.require_fit(loop.spec)
-            self._held = None if policy.free is None else ~policy.free
-        self.loop, self.policy = loop, policy
+            self._free = self._free if policy.free is None else policy.free
+        self.loop = loop
+        self.policy = policy
         self.tolerance = check_tolerance(loop.spec, tolerance)
         self.error = math.inf  # As of the last tick [m].
-        self._home = loop.spec.column("home")
-        self._resting = False
-        self._near_ticks = self._still_ticks = 0
         self.settle_ticks = math.ceil(SETTLE_TIME / loop.spec.period - 1e-9)
+        self._home = loop.spec.column("home")
+        self._holds_joints = not self._free.all()
+        self._unfolding: Travel | None = None
+        self._landing: Landing | None = None
+        self._blocked = False  # The guard changed the last move.
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._may_be_folded = True
+        self._landing = None
+        self._resting = False
+        self._near_ticks = 0
+        self._still_ticks = 0
 
     @property
     def settled(self) -> bool:
@@ -72,32 +85,63 @@ class Reacher:
         return self._still_ticks > self.settle_ticks
 
     def step(self, target: Floats, aim: Floats | None = None) -> Tick:
-        """Run one tick towards a checked `target` [m]. The policy is shown `aim`, if given."""
+        """Run one tick towards a checked `target` [m].
+
+        For a target that moves, give the point to `aim` at [m].
+        """
+        self._plan_unfolding()
+        self._plan_landing(target if aim is None else None)
         goal = target if aim is None else aim
         tick = self.loop.tick(lambda observed: self._decide(observed, goal), target)
+        self._blocked = tick.blocked is not None
         self.error = math.dist(self.loop.tip, target)
         near = self.error < (1.0 if self.settled else SETTLED_WITHIN) * self.tolerance
         still = near and self._resting and (tick.sent == STAY).all()
         self._still_ticks = self._still_ticks + 1 if still else 0
         return tick
 
+    def _plan_unfolding(self) -> None:
+        loop = self.loop
+        if self._may_be_folded and loop.folded:
+            self._unfolding = unfolding(loop)
+        self._may_be_folded = False
+        travel = self._unfolding
+        if travel and (travel.in_the_open or travel.arrived or not travel.plan()):
+            self._unfolding = None
+
+    def _plan_landing(self, target: Floats | None) -> None:
+        # An arm that needs no lag compensation is as ideal as those that policies learn on.
+        if target is None or not self.loop.spec.control.compensate:
+            self._landing = None
+        elif not self._landing or math.dist(target, self._landing.target) > self.tolerance:
+            self._landing = Landing(self.loop, np.array(target), self.tolerance, self._free)
+
     def _decide(self, observed: Floats, goal: Floats) -> tuple[Ints, float]:
-        if self.loop.folded:
-            return self.loop.towards(self._home, self.loop.spec.control.max_step)
-        if self._held is not None and not self._resting:
+        loop = self.loop
+        if self._unfolding:
+            return self._unfolding.command()
+        if self._holds_joints and not self._resting:
             # A policy trained on some joints expects the others at home.
-            astray, control = (self._home - observed) * self._held, self.loop.spec.control
-            if (astray := astray * (np.abs(astray) > 2 * control.min_step)).any():
-                return self.loop.towards(self.loop.reading.setpoint + astray, control.max_step)
-        share = math.dist(self.loop.observed_tip, goal) / self.tolerance
+            astray = (self._home - observed) * ~self._free
+            astray *= np.abs(astray) > 2 * loop.spec.control.min_step
+            if astray.any():
+                return loop.towards(loop.reading.setpoint + astray, loop.spec.control.max_step)
+        if self._rests(math.dist(loop.observed_tip, goal) / self.tolerance):
+            return loop.stay, 0.0
+        if landing := self._landing:
+            goal = landing.aim(goal)
+            if landing.lingers(blocked=self._blocked):
+                return landing.command(goal)
+        return self.policy(np.concatenate([observed, goal]))
+
+    def _rests(self, share: float) -> bool:
+        """Whether to stay put, this `share` of the tolerance from the goal."""
         self._near_ticks = self._near_ticks + 1 if share < RESUME_BEYOND else 0
         patient = self._near_ticks * self.loop.spec.period < PATIENCE
         near = STOP_WITHIN if patient and not self._resting else RESUME_BEYOND
         # Once it has settled, only leaving the tolerance is a reason to move again.
         self._resting = share < (1.0 if self.settled else near)
-        if self._resting:
-            return self.loop.stay, 0.0
-        return self.policy(np.concatenate([observed, goal]))
+        return self._resting
 
     def reach(self, target: Sequence[float] | Floats, timeout: float = TIMEOUT) -> Outcome:
         """Go to `target` [m] and settle there, or give up after `timeout` [s], holding.
@@ -114,7 +158,7 @@ class Reacher:
             raise InputError(f"The time-out is a number of seconds above 0, not {timeout:g}.")
         period, (x, y, z) = self.loop.spec.period, target.tolist()
         limit = math.ceil(timeout / period - 1e-9)
-        self._resting, self._near_ticks, self._still_ticks = False, 0, 0
+        self._start_afresh()
         reason = f"not settled after {timeout:g} s"
         for count in range(1, limit + 2):
             tick = self.step(target)

@@ -45,6 +45,7 @@ class TickMessage(msgspec.Struct, omit_defaults=True):
     load: list[float | None] | None = None
     temperature: list[float | None] | None = None
     voltage: list[float | None] | None = None
+    feedforward: list[float] | None = None
     blocked: str | None = None
     fault: str | None = None
 
@@ -69,6 +70,7 @@ class TickMessage(msgspec.Struct, omit_defaults=True):
             load=load,
             temperature=heat,
             voltage=volts,
+            feedforward=None if reading.feedforward is None else reading.feedforward.tolist(),
             blocked=tick.blocked,
             fault=str(tick.fault) if tick.fault else None,
         )

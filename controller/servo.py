@@ -39,6 +39,10 @@ class Figures:
         ones = np.ones(len(spec.joints))
         return cls(*(ones * getattr(spec.servo, field.name) for field in fields(cls)))
 
+    def pressed(self, torque: Floats) -> Floats:
+        """How far to one side of their play an outside `torque` [N·m] holds the gears: −1 to 1."""
+        return np.tanh(torque / (FRICTION * self.torque))
+
     def encode(self, angles: Floats, rng: np.random.Generator) -> Floats:
         """What encoders read at the true `angles` [rad]."""
         noisy = angles + self.noise * rng.standard_normal(angles.shape)
@@ -78,7 +82,7 @@ class Servos:
     def bear(self, torque: Floats) -> None:
         """Set the outside torque [N·m] that the following substeps work against."""
         figures = self.figures
-        pressed = np.tanh(torque / (FRICTION * figures.torque))
+        pressed = figures.pressed(torque)
         self.bias = figures.sag * torque + pressed * figures.backlash / 2
         self._play = (1 - np.abs(pressed)) * figures.backlash / 2
 

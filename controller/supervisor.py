@@ -1,30 +1,23 @@
 """The supervisor: watches every reading and latches a stop at the first sign of trouble."""
 
 import math
-from collections import deque
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 from enum import Enum
 
 import numpy as np
 
 from .arm import Reading
-from .arrays import Flags
+from .arrays import Flags, Floats
 from .errors import Cause, Fault, SafetyStop
+from .joint_watch import JointWatch
 from .servo import Figures
 from .spec import ArmSpec
 
-STALL_TIME = 0.3  # A joint that is led and does not move for this long has stalled [s].
-STALL_LEAD = 0.07  # Led: further from its setpoint than this, plus its play and sag [rad].
-SLIGHT_LEAD = 0.02  # Never less than this, which a dead band alone can cause [rad].
-STALL_MOTION = 0.012  # Does not move: by no more than this [rad].
-IDLE_LOAD = 0.1  # A stalled servo pushes harder than this; if not, the encoder is at fault.
-OVERLOAD = 0.9  # Of the torque limit, throughout STALL_TIME.
-DRAG_TIME = 1.0  # The slowest servo has caught up with any setpoint older than this [s].
-WRONG_WAY = 0.12  # Beyond every setpoint of the last DRAG_TIME, plus play and sag [rad].
-FLED = 0.02  # Or this far, having moved away from its setpoint over that time [rad].
-JUMP = 0.1  # Beyond what the servo's top speed explains [rad].
 STALE_TIME = 0.1  # A reading may be this old [s], or two ticks if that is longer.
+LASTING = 0.25  # Heat and voltage read oddly now and then, so they count only after this [s].
 MISSED_TICKS = 5  # Overruns in a row.
-MISSED_TIME = 0.5  # Or a single one this long [s].
+MISSED_TIME = 0.5  # A single overrun this long is enough [s].
 # When joints differ in what is wrong, the cause that best explains the others is reported.
 PRECEDENCE = (
     Cause.ENCODER_JUMP,
@@ -41,71 +34,16 @@ class State(Enum):
     STOPPED = "stopped"  # Final: only a new loop enables the arm again.
 
 
-class _Joint:
-    """Judges one joint's motion. On a handful of values, plain floats are faster than arrays."""
-
-    def __init__(self, spec: ArmSpec, figures: Figures, index: int) -> None:
-        self._name = spec.names[index]
-        self._top_speed = float(figures.speed[index])
-        # Sag is allowed for up to half the stall torque.
-        slop = figures.backlash + figures.dead_band + figures.sag * figures.torque / 2
-        self._slop = float(slop[index])
-        # The lead is capped, so a higher threshold than this would never be met.
-        highest = 0.8 * spec.control.max_lead - spec.control.max_step
-        self.stall_lead = min(STALL_LEAD + self._slop, max(highest, SLIGHT_LEAD))
-        self._overload = OVERLOAD * spec.driver.torque_limit
-        self._stall_ticks = math.ceil(STALL_TIME / spec.period) + 1
-        self._drag_ticks = math.ceil(DRAG_TIME / spec.period) + 1
-
-    def start(self, angle: float) -> None:
-        # Oldest first.
-        self._angles = deque([angle] * self._drag_ticks, self._drag_ticks)
-        self._setpoints = self._angles.copy()
-        self._loads = deque([0.0] * self._stall_ticks, self._stall_ticks)
-
-    def check(
-        self, angle: float, setpoint: float, load: float | None, elapsed: float
-    ) -> Fault | None:
-        change = abs(angle - self._angles[-1])
-        self._angles.append(angle)
-        self._setpoints.append(setpoint)
-        self._loads.append(abs(load or 0.0))
-        if change > JUMP + self._top_speed * elapsed:
-            return Fault(Cause.ENCODER_JUMP, self._name, f"{change:.3g} rad in one tick")
-        if angle < setpoint:
-            astray, fled = min(self._setpoints) - angle, self._angles[0] - angle
-        else:
-            astray, fled = angle - max(self._setpoints), angle - self._angles[0]
-        # The lead cap stops a reversed joint early, so one that only ever fled counts sooner.
-        if astray > WRONG_WAY + self._slop or min(astray, fled) > FLED + self._slop:
-            return Fault(Cause.WRONG_WAY, self._name, f"{astray:.3g} rad off")
-        stuck = change <= STALL_MOTION and abs(setpoint - angle) > self.stall_lead
-        if stuck and (fault := self._stall(senses_load=load is not None)):
-            return fault
-        if (least := min(self._loads)) >= self._overload:
-            return Fault(Cause.OVERLOAD, self._name, f"{least:.3g} of its stall torque")
-        return None
-
-    def _stall(self, senses_load: bool) -> Fault | None:
-        angles = list(self._angles)[-self._stall_ticks :]
-        setpoints = list(self._setpoints)[-self._stall_ticks :]
-        lead = max(min(setpoints) - max(angles), min(angles) - max(setpoints))
-        if lead <= self.stall_lead or (motion := max(angles) - min(angles)) > STALL_MOTION:
-            return None
-        idle = senses_load and max(self._loads) < IDLE_LOAD and motion == 0
-        cause = Cause.ENCODER_FROZEN if idle else Cause.STALL
-        return Fault(cause, self._name, f"{lead:.3g} rad behind")
-
-
 class Supervisor:
     def __init__(self, spec: ArmSpec) -> None:
         self.spec = spec
         self.state = State.IDLE
-        self.fault: Fault | None = None
+        self.fault: Fault | None = None  # The first, with those of other joints in its `also`.
         figures = Figures.of(spec)
-        self._joints = [_Joint(spec, figures, index) for index in range(len(spec.joints))]
-        self._stall_lead = np.array([joint.stall_lead for joint in self._joints])
-        self._last: Reading | None = None
+        self._joints = [JointWatch(spec, figures, index) for index in range(len(spec.joints))]
+        self._joint_faults: list[Fault] = []
+        self._odd_since: dict[tuple[Cause, str | None], float] = {}  # [s]
+        self._last_time = math.inf  # Of a reading whose motion was judged [s].
         self._overruns = 0
 
     def start(self, reading: Reading) -> None:
@@ -113,66 +51,32 @@ class Supervisor:
         self._raise_if_stopped()
         self.state = State.RUNNING
         for joint, angle in zip(self._joints, reading.angles.tolist(), strict=True):
-            joint.start(angle)
-        self._last = None
+            joint.start(angle, fed_forward=reading.feedforward is not None)
+        self._last_time = math.inf
 
     def stop(self, fault: Fault) -> SafetyStop:
         """Latch `fault`, unless another came first, and return the error to raise."""
-        self.state, self.fault = State.STOPPED, self.fault or fault
+        self.state = State.STOPPED
+        first = self.fault or fault
+        others = {each.joint: each for each in reversed(self._joint_faults)}
+        others.pop(first.joint, None)
+        self.fault = replace(first, also=tuple(others.values()))
         return SafetyStop(self.fault)
 
     def check(self, reading: Reading, now: float, lateness: float = 0.0) -> None:
         """Raise SafetyStop if anything is wrong, or ever was. `lateness` is the tick's [s]."""
         self._raise_if_stopped()
+        motion = self.watch(reading) if self.state is State.RUNNING else None
         fault = self._health(reading) or self._timing(reading, now, lateness)
-        if fault is None and self.state is State.RUNNING:
-            fault = self._motion(reading)
-        if fault:
+        if self.state is State.RUNNING and not reading.enabled:
+            fault = fault or Fault(Cause.DEVICE_RESET)
+        if fault := fault or motion:
             raise self.stop(fault)
-        self._last = reading
 
-    def led(self, reading: Reading) -> Flags:
-        """Which joints are so far from their setpoint that they must be moving, or pushing."""
-        return np.abs(reading.setpoint - reading.angles) > self._stall_lead
-
-    def _raise_if_stopped(self) -> None:
-        if self.fault:
-            raise SafetyStop(self.fault)
-
-    def _health(self, reading: Reading) -> Fault | None:
-        if reading.faults:
-            return reading.faults[0]
-        parts = reading.angles, reading.setpoint, reading.load, reading.temperature, reading.voltage
-        table: list[list[float]] = [[] if part is None else part.tolist() for part in parts]
-        *_, heats, volts = table
-        for values in table:
-            if not math.isfinite(sum(values)):
-                joint = int(np.argmax(np.abs(values)))  # Not-a-number counts as the greatest.
-                return self._blame(Cause.NOT_FINITE, joint, f"{values[joint]:.3g} in its reading")
-        driver = self.spec.driver
-        for joint, heat in enumerate(heats):
-            if heat > driver.max_temperature:
-                return self._blame(Cause.HEAT, joint, f"{heat:.3g} °C")
-        for joint, voltage in enumerate(volts):
-            if not driver.voltage[0] <= voltage <= driver.voltage[1]:
-                return self._blame(Cause.VOLTAGE, joint, f"{voltage:.3g} V")
-        return None
-
-    def _blame(self, cause: Cause, joint: int, detail: str) -> Fault:
-        return Fault(cause, self.spec.names[joint], detail)
-
-    def _timing(self, reading: Reading, now: float, lateness: float) -> Fault | None:
-        self._overruns = self._overruns + 1 if lateness > self.spec.period else 0
-        if self._overruns >= MISSED_TICKS or lateness > MISSED_TIME:
-            return Fault(Cause.DEADLINES, detail=f"{lateness * 1000:.0f} ms late")
-        if not (age := now - reading.time) <= max(STALE_TIME, 2 * self.spec.period):
-            return Fault(Cause.ENCODER_STALE, detail=f"{age * 1000:.0f} ms old")
-        return None
-
-    def _motion(self, reading: Reading) -> Fault | None:
-        if not reading.enabled:
-            return Fault(Cause.DEVICE_RESET)
-        elapsed = max(reading.time - self._last.time if self._last else 0.0, self.spec.period)
+    def watch(self, reading: Reading) -> Fault | None:
+        """Judge the joints' motion, also after a stop, and return the fault that explains most."""
+        elapsed = max(reading.time - self._last_time, self.spec.period)
+        self._last_time = reading.time
         loads = [None] * len(self._joints) if reading.load is None else reading.load.tolist()
         rows = zip(
             self._joints, reading.angles.tolist(), reading.setpoint.tolist(), loads, strict=True
@@ -182,4 +86,83 @@ class Supervisor:
             for joint, angle, setpoint, load in rows
             if (fault := joint.check(angle, setpoint, load, elapsed))
         ]
+        reported = [fault for fault in reading.faults if fault.joint]
+        self._joint_faults += [
+            fault for fault in reported + faults if fault.cause is not Cause.VOLTAGE
+        ]
         return min(faults, key=lambda fault: PRECEDENCE.index(fault.cause), default=None)
+
+    @property
+    def uncertain(self) -> bool:
+        """Whether the last reading had an odd heat or voltage that has yet to last."""
+        return bool(self._odd_since)
+
+    def led(self, reading: Reading) -> Flags:
+        """Which joints are so far from their setpoint that they must be moving, or pushing."""
+        return np.abs(reading.setpoint - reading.angles) > [j.stall_lead for j in self._joints]
+
+    def blamed_for(self, causes: Collection[Cause]) -> Flags:
+        """Which joints have had a fault with one of these `causes`."""
+        names = {fault.joint for fault in self._joint_faults if fault.cause in causes}
+        return np.array([joint.name in names for joint in self._joints])
+
+    # These three are `JointWatch`'s, for every joint, as of the last reading.
+
+    def trailing(self) -> Flags:
+        return np.array([joint.trailing() for joint in self._joints])
+
+    def still(self) -> Flags:
+        return np.array([joint.still() for joint in self._joints])
+
+    def held_up(self, sag: Floats) -> Flags:
+        return np.array(list(map(JointWatch.held_up, self._joints, sag.tolist())))
+
+    def _raise_if_stopped(self) -> None:
+        if self.fault:
+            raise SafetyStop(self.fault)
+
+    def _health(self, reading: Reading) -> Fault | None:
+        for fault in reading.faults:
+            if fault.cause is not Cause.VOLTAGE:
+                return fault
+        return self._not_finite(reading) or self._lasting(reading)
+
+    def _not_finite(self, reading: Reading) -> Fault | None:
+        parts = reading.angles, reading.setpoint, reading.load, reading.temperature, reading.voltage
+        for part in parts:
+            if part is not None and not math.isfinite(sum(part.tolist())):
+                joint = int(np.argmax(np.abs(part)))  # Not-a-number counts as the greatest.
+                detail = f"{part[joint]:.3g} in its reading"
+                return Fault(Cause.NOT_FINITE, self._joints[joint].name, detail)
+        return None
+
+    def _lasting(self, reading: Reading) -> Fault | None:
+        earlier = self._odd_since
+        self._odd_since = {}
+        for fault in self._oddities(reading):
+            key = fault.cause, fault.joint
+            self._odd_since[key] = since = earlier.get(key, reading.time)
+            if reading.time - since >= LASTING - self.spec.period / 2:
+                return fault
+        return None
+
+    def _oddities(self, reading: Reading) -> Iterator[Fault]:
+        driver = self.spec.driver
+        lowest, highest = driver.voltage
+        heats = [] if reading.temperature is None else reading.temperature.tolist()
+        for joint, heat in zip(self._joints, heats, strict=False):
+            if heat > driver.max_temperature:
+                yield Fault(Cause.HEAT, joint.name, f"{heat:.3g} °C")
+        voltages = [] if reading.voltage is None else reading.voltage.tolist()
+        for joint, voltage in zip(self._joints, voltages, strict=False):
+            if not lowest <= voltage <= highest:
+                yield Fault(Cause.VOLTAGE, joint.name, f"{voltage:.3g} V")
+        yield from reading.faults
+
+    def _timing(self, reading: Reading, now: float, lateness: float) -> Fault | None:
+        self._overruns = self._overruns + 1 if lateness > self.spec.period else 0
+        if self._overruns >= MISSED_TICKS or lateness > MISSED_TIME:
+            return Fault(Cause.DEADLINES, detail=f"{lateness * 1000:.0f} ms late")
+        if not (age := now - reading.time) <= max(STALE_TIME, 2 * self.spec.period):
+            return Fault(Cause.ENCODER_STALE, detail=f"{age * 1000:.0f} ms old")
+        return None

@@ -7,6 +7,7 @@ import numpy as np
 from .arrays import Flags, Floats
 from .collision import Shapes, box_distance
 from .errors import InputError
+from .kinematics import least_motion
 from .limits import JointLimits
 from .spec import ArmSpec
 
@@ -91,7 +92,6 @@ def reachable(spec: ArmSpec, targets: Floats) -> Flags:
     chain, limits = Shapes(spec).chain, JointLimits(spec, spec.control.limit_margin)
     seeds = np.random.default_rng(0).uniform(limits.lower, limits.upper, (SEED_POSES, chain.count))
     tips = chain.tip(seeds).astype(np.float32)
-    damping = np.eye(3) * (0.02 * chain.reach) ** 2
     solved = np.zeros(len(targets), dtype=bool)
     for first in range(0, len(targets), DRAWS):
         chunk = slice(first, first + DRAWS)
@@ -108,8 +108,7 @@ def reachable(spec: ArmSpec, targets: Floats) -> Flags:
                 if close.all():
                     break
                 jacobian = chain.jacobian(frames[~close])
-                pull = np.linalg.solve(jacobian @ jacobian.mT + damping, error[~close, :, None])
-                change = (jacobian.mT @ pull)[..., 0].clip(-0.3, 0.3)
+                change = least_motion(jacobian, error[~close], 0.02 * chain.reach).clip(-0.3, 0.3)
                 rows, angles = (
                     rows[~close],
                     (angles[~close] + change).clip(limits.lower, limits.upper),

@@ -236,12 +236,15 @@ class Core:
         self._moving = False
         return True
 
-    def _relax(self, _: bytes) -> bool:
+    def _relax(self, chosen: bytes) -> bool:
         self._moving = False
+        if len(chosen) != len(self.joints):
+            return False
         if self.state in (wire.ON, wire.STOPPED):
             self._sample()
-            for joint in self.joints:
-                joint.relax(self.max_lead)
+            for index, joint in enumerate(self.joints):
+                if chosen[index]:
+                    joint.relax(self.max_lead)
             self._drive()
         return True
 

@@ -6,7 +6,7 @@ Everything is a little-endian integer: angles in Âµrad, pulses in ns, times in Â
 import struct
 from binascii import crc32
 
-VERSION = 1
+VERSION = 2
 
 # A frame is sync, version, kind, sequence, payload length, payload, CRC-32. This envelope and
 # HELLO stay the same in every version, so that each side can name a mismatch.

@@ -1,7 +1,9 @@
 """The `Arm` interface straight on a simulator, with no wire between."""
 
+import numpy as np
+
 from ..controller.arm import Reading
-from ..controller.arrays import Ints
+from ..controller.arrays import Flags, Ints
 from ..controller.clock import Clock, VirtualClock
 from ..controller.limits import JointLimits
 from ..controller.spec import ArmSpec
@@ -38,10 +40,13 @@ class SimArm:
         if plant.powered.all():
             plant.goal = goal
 
-    def hold(self, *, relax: bool = False) -> None:
+    def hold(self, *, relax: bool | Flags = False) -> None:
         plant = self._current()
-        if relax:
-            plant.goal = plant.encoders()
+        if np.any(relax):
+            plant.goal = np.where(relax, plant.encoders(), plant.goal)
+
+    def weaken(self, joints: Flags) -> None:
+        """The servo model has no torque cap."""
 
     def release(self) -> None:
         self._current().powered[:] = False

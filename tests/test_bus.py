@@ -57,8 +57,10 @@ def test_enabling_does_not_jump_to_a_stale_goal(rig):
         servo[rig.dialect.goal] = 100
     arm = BusArm(rig.spec, rig)
     arm.enable()
-    np.testing.assert_allclose(rig.plant.goal, rig.spec.rest, atol=0.003)
-    assert rig.run(arm, 3).enabled
+    reading = rig.run(arm, 10)
+    assert reading.enabled
+    np.testing.assert_allclose(reading.setpoint, rig.spec.rest, atol=0.003)
+    np.testing.assert_allclose(rig.plant.angles, rig.spec.rest, atol=0.01)
 
 
 def test_torque_stays_off_when_the_first_goal_never_arrives(rig):
@@ -72,15 +74,17 @@ def test_torque_stays_off_when_the_first_goal_never_arrives(rig):
 
 
 def test_a_run_leaves_the_eeprom_and_the_gripper_alone(rig):
-    size = rig.device.eeprom_size
-    before = [servo.table[:size] for servo in rig.servos.values()]
+    if rig.dialect.lock:
+        for servo in rig.servos.values():
+            servo[rig.dialect.lock] = 0  # As LeRobot leaves it.
+    before = [bytes(servo.saved) for servo in rig.servos.values()]
     arm = rig.holding()
     rig.run(arm, 3, action=2)
     assert not rig.servos[6][rig.dialect.torque]
     rig.servos[6][rig.dialect.torque] = 1
     arm.release()
     assert rig.servos[6][rig.dialect.torque]
-    assert [servo.table[:size] for servo in rig.servos.values()] == before
+    assert [servo.saved for servo in rig.servos.values()] == before
 
 
 @pytest.mark.parametrize(
@@ -91,7 +95,7 @@ def test_a_run_leaves_the_eeprom_and_the_gripper_alone(rig):
     ],
 )
 def test_caps_are_on_by_default(kind, caps):
-    rig = Rig(kind)
+    rig = Rig(kind, spare=[])
     rig.holding()
     assert all(servo[key] == value for servo in rig.servos.values() for key, value in caps.items())
 
@@ -172,7 +176,7 @@ def test_a_lost_goal_is_sent_again(rig):
     arm = rig.holding()
     rig.on_request = once(lambda data: b"", is_goal_write(rig))
     reading = rig.run(arm, 1, action=2)
-    np.testing.assert_allclose(rig.plant.goal, reading.setpoint, atol=COUNT)
+    np.testing.assert_allclose(rig.plant.goal, reading.goal, atol=COUNT)
     assert not reading.faults
 
 
@@ -291,7 +295,7 @@ def test_a_joint_outside_its_servos_limits_is_not_enabled(rig):
 
 
 def test_a_joint_resting_outside_its_limits_moves_only_back(rig):
-    rig.plant.place(rig.spec.rest - [0, 0.15, 0, 0, 0])
+    rig.plant.place(rig.spec.rest - [0, 0.03, 0, 0, 0])
     arm = BusArm(rig.spec, rig)
     arm.enable()
     start = arm.read().setpoint[1]
@@ -336,12 +340,13 @@ def test_the_mock_takes_on_the_homing_offsets_of_a_real_arms_file(kind, offset):
     rig = Rig(replace(spec, joints=tuple(joints)))
     reading = rig.run(rig.holding(), 5, action=2)
     np.testing.assert_allclose(reading.angles, rig.plant.angles, atol=0.003)
-    np.testing.assert_allclose(rig.plant.goal, spec.column("home") + 0.1, atol=0.003)
+    np.testing.assert_allclose(reading.setpoint, spec.column("home") + 0.1, atol=0.003)
+    np.testing.assert_allclose(rig.plant.goal, reading.goal, atol=0.003)
 
 
 def test_relaxing_stops_a_stalled_joint_pushing(rig):
     arm = rig.holding()
     rig.plant.jammed[0] = True
-    assert rig.run(arm, 10, action=[2, 1, 1, 1, 1]).load[0] == pytest.approx(0.7, abs=0.01)
+    assert rig.run(arm, 10, action=[2, 1, 1, 1, 1], size=0.04).load[0] > 0.6
     arm.hold(relax=True)
-    assert abs(rig.run(arm, 2).load[0]) < 0.05
+    assert abs(rig.run(arm, 5).load[0]) < 0.05

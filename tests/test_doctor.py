@@ -31,7 +31,7 @@ def test_a_healthy_mock_passes(cli, arm):
 @pytest.mark.parametrize(
     ("register", "value", "topic", "verdict", "words"),
     [
-        (sts.MAX_VOLTAGE, 80, "voltage", "FAIL", "burn"),
+        (sts.MAX_VOLTAGE, 45, "voltage", "FAIL", "burn"),
         (sts.MIN_VOLTAGE, 130, "voltage", "FAIL", "own supply"),
         (sts.FIRMWARE_MINOR, 9, "firmware", "warn", "3.10"),
         (sts.GAIN, 0, "gain", "FAIL", "register 21"),

@@ -30,6 +30,7 @@ FULL_SPEED = np.array([STAY, STAY, RIGHT, STAY, STAY, STAY, STAY]), 0.04
 TICKS = 40
 # The longest that the setpoint may go on moving [s].
 FREEZES_WITHIN = {"jam": 0.5, "encoder-freeze": 0.5, "reverse": 1.0, "hidden-turn": 0.5}
+FREEZES_WITHIN["voltage"] = 0.3
 SAG = {"voltage": 0.1}  # A weak supply makes Feetech servos soft [rad].
 
 
@@ -86,7 +87,9 @@ def test_ends_in_the_documented_state(desk7, kind, driver, after):
 
     if outcome == "carries on":
         assert fault is None
-        assert plant.goal[JOINT] - start[JOINT] == pytest.approx(TICKS * 0.04, abs=0.003)
+        reading = arm.read()
+        assert reading.setpoint[JOINT] - start[JOINT] == pytest.approx(TICKS * 0.04, abs=0.003)
+        assert plant.goal[JOINT] == pytest.approx(reading.goal[JOINT], abs=0.003)
         assert plant.powered.all()
         return
     causes, state = outcome.split(", ")

@@ -18,6 +18,9 @@ JOINT = {
 LEFT, STAY, RIGHT = 0, 1, 2
 
 
+EVERY_JOINT = bytes([1, 1])
+
+
 class Bench:
     """A board whose servos are at once where their pulses say, and a host for it."""
 
@@ -120,7 +123,7 @@ def test_boots_unpowered_and_moves_for_nobody(off):
     assert off.configure()
     assert not off.step()
     assert off.do(wire.HOLD)
-    assert off.do(wire.RELAX)
+    assert off.do(wire.RELAX, EVERY_JOINT)
     assert (off.power, off.pulses, off.status) == (False, [0, 0, 0], (wire.OFF, 0, 255))
 
 
@@ -237,7 +240,7 @@ def test_another_version_gets_only_a_greeting_and_an_echo_gets_nothing(on):
     before, step = on.pulses, b"\x10\x27\0\0\2\1"
     greeting = (wire.VERSION, wire.HELLO | wire.REPLY, 50, struct.pack(wire.GREETING, 3, 2))
     assert on.feed(wire.encode(wire.HELLO, 50)) == [greeting]
-    assert on.feed(wire.encode(wire.STEP, 50, step, version=2)) == [greeting]
+    assert on.feed(wire.encode(wire.STEP, 50, step, version=9)) == [greeting]
     assert on.feed(wire.encode(wire.STEP | wire.REPLY, 50, step)) == []
     assert on.pulses == before
 
@@ -291,7 +294,7 @@ def test_a_dead_encoder_stops_the_arm_holding(on):
 def test_a_stalled_joint_stops_pushing(on, action, sign, by):
     on.jammed.add(0)
     on.walk(action, 10)
-    on.do(wire.RELAX if by == "host" else wire.HOLD)
+    on.do(*((wire.RELAX, EVERY_JOINT) if by == "host" else (wire.HOLD,)))
     on.wait(2100)
     assert on.pulses[0] == about(1_500_000)
     assert on.status == ((wire.ON, 0, 255) if by == "host" else (wire.STOPPED, wire.STALLED, 0))
@@ -302,7 +305,7 @@ def test_a_slipped_magnet_cannot_make_it_run_away(on, slip):
     on.error[0] = slip
     for _ in range(10):
         on.wait(3000, reading=True)
-        on.do(wire.RELAX)
+        on.do(wire.RELAX, EVERY_JOINT)
     assert abs(on.true[0]) <= MAX_TRIM + DEAD_ZONE
     assert (on.status[1] == wire.ASTRAY) == (abs(slip) > firmware.FAR)
 
@@ -311,7 +314,7 @@ def test_a_slipped_magnet_cannot_make_it_run_away(on, slip):
 def test_a_magnet_that_slips_during_a_move_is_not_followed(on, slip):
     on.step()
     on.error[0] = slip
-    on.do(wire.RELAX)
+    on.do(wire.RELAX, EVERY_JOINT)
     on.wait(5000)
     assert on.true[0] == about(40_000)
 

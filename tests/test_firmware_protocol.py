@@ -9,7 +9,7 @@ PARSED = (wire.VERSION, wire.STEP, 0x1234, b"\x40\x9c\x00\x00\x00\x01\x02")
 
 
 def test_the_frame_in_the_documentation():
-    assert wire.encode(wire.HELLO, 0).hex(" ") == "a5 01 01 00 00 00 00 a2 d9 c3 7e"
+    assert wire.encode(wire.HELLO, 0).hex(" ") == "a5 02 01 00 00 00 00 0c ab 57 f8"
 
 
 @given(st.lists(st.binary(max_size=40), max_size=4), st.integers(1, 30))

@@ -62,8 +62,9 @@ def test_travel_across_the_seam_is_mended_for_good(calibrate, kind):
     rig.device.reboot(rig.clock.now())
     arm = BusArm(load_arm(FILE), rig)
     arm.enable()
-    rig.run(arm, 55, action=[2, 2, 1, 1, 2], size=0.04)
-    np.testing.assert_allclose(rig.plant.goal, [1.2, 1.2, -1.0, 0, 0.2], atol=0.005)
+    reading = rig.run(arm, 55, action=[2, 2, 1, 1, 2], size=0.04)
+    np.testing.assert_allclose(reading.setpoint, [1.2, 1.2, -1.0, 0, 0.2], atol=0.005)
+    np.testing.assert_allclose(rig.plant.goal, reading.goal, atol=0.005)
 
 
 def test_short_travel_narrows_the_limits(calibrate):

@@ -22,7 +22,10 @@ def test_the_figures_are_recovered_over_the_wire(desk7):
     np.testing.assert_allclose(found.figures.delay, 0.083, atol=0.01)
     np.testing.assert_allclose(found.figures.lag, 0.045, rtol=0.2)
     assert (found.error < found.unmodelled_error / 10).all()
-    np.testing.assert_allclose(found.figures.sag, 0.026, rtol=0.5)
+    # A joint that gravity always presses one way shows only the sum of its sag and its play.
+    load = np.abs(motion.torques).mean(axis=0)
+    give = found.figures.sag * load + found.figures.backlash / 2
+    np.testing.assert_allclose(give[[1, 3]], 0.026 * load[[1, 3]] + 0.009, atol=0.002)
 
 
 def test_a_recording_updates_the_file_and_keeps_its_comments(cli):

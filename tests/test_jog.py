@@ -10,6 +10,7 @@ from bus_owner import PORT, Typist, plug_in, write_arm
 from bus_rig import Rig
 
 from armlet.app.bringup.keyboard import key_names
+from armlet.controller.drivers.bus import BusArm
 
 
 @pytest.fixture
@@ -28,7 +29,7 @@ def jog(cli, monkeypatch):
 
 def test_keys_choose_turn_and_never_queue_up(jog):
     rig, _ = jog("right", "right", "3 left left left left", "down +", "d", "9", "x")
-    moved = rig.plant.goal - rig.spec.column("home")
+    moved = BusArm(rig.spec, rig).read().setpoint - rig.spec.column("home")
     np.testing.assert_allclose(moved, [0.02, 0, -0.01, 0.02, 0], atol=0.003)
     assert len(list(Path("runs").rglob("*.mcap"))) == 1
 

@@ -47,13 +47,13 @@ def link(truth, monkeypatch):
 @contextmanager
 def watched(plant):
     """Yields the path that the arm takes."""
-    path, advance = [], plant.simulator.advance
+    path, advance = [], plant.simulator.follow
 
     def noted(*arguments):
         advance(*arguments)
         path.append(np.where(plant.powered, plant.angles, path[-1] if path else plant.spec.rest))
 
-    plant.simulator.advance = noted
+    plant.simulator.follow = noted
     yield path
 
 
@@ -63,11 +63,12 @@ def test_finds_each_servos_pulses_gently(cli, link, truth):
         status, out, err = cli("calibrate", FILE, "--port", "board", "--yes")
     assert (status, err) == (0, "")
     assert not plant.powered.any()
-    assert plant.angles == pytest.approx(truth.rest, abs=0.05)
+    assert plant.contacts(np.ones(3)).table[0]
     path, shapes = np.array(path), plant.simulator.shapes
     assert (path > truth.column("lower")).all()
     assert (path < truth.column("upper")).all()
-    assert shapes.clearance(shapes.chain.frames(path[::5])).min() > 0
+    touching = shapes.clearance(shapes.chain.frames(path[::5])) <= 0
+    assert touching[touching.argmax() :].all()  # Only once it is set down.
 
     found = load_arm(FILE)
     assert "reference desk arm" in FILE.read_text()

@@ -186,9 +186,9 @@ def test_a_board_that_does_not_fit_is_named(desk7):
         ]:
             with pytest.raises(InputError, match=words):
                 PicoArm(replace(spec, **changes), link)
-        newer = wire.encode(wire.HELLO | wire.REPLY, 0, b"\7\0\0more", version=2)
+        newer = wire.encode(wire.HELLO | wire.REPLY, 0, b"\7\0\0more", version=9)
         link.device.exchange = lambda data, now: data and newer
-        with pytest.raises(InputError, match=r"protocol 2.*armlet flash"):
+        with pytest.raises(InputError, match=r"protocol 9.*armlet flash"):
             PicoArm(spec, link)
 
 

@@ -28,9 +28,6 @@ def watch(spec, ticks, late=0.0, age=0.0):
 @pytest.mark.parametrize(
     ("changes", "cause", "joint"),
     [
-        ({"temperature": elbow(65.1, 65)}, Cause.HEAT, "elbow"),
-        ({"voltage": elbow(4.4, 4.5)}, Cause.VOLTAGE, "elbow"),
-        ({"voltage": elbow(13.1, 13)}, Cause.VOLTAGE, "elbow"),
         ({"angles": elbow(np.nan)}, Cause.NOT_FINITE, "elbow"),
         ({"setpoint": elbow(np.inf)}, Cause.NOT_FINITE, "elbow"),
         ({"temperature": elbow(np.nan)}, Cause.NOT_FINITE, "elbow"),
@@ -44,14 +41,43 @@ def test_one_bad_reading_stops_at_once(desk7, changes, cause, joint):
     assert watch(desk7, [{}, changes]) == (cause, joint, 2)
 
 
-@pytest.mark.parametrize("way", [-1, 1])
 @pytest.mark.parametrize(
-    ("load", "cause"), [(None, Cause.STALL), (0.5, Cause.STALL), (0.0, Cause.ENCODER_FROZEN)]
+    ("changes", "cause"),
+    [
+        ({"temperature": elbow(65.1, 65)}, Cause.HEAT),
+        ({"voltage": elbow(4.4, 4.5)}, Cause.VOLTAGE),
+        ({"voltage": elbow(13.1, 13)}, Cause.VOLTAGE),
+        ({"faults": (Fault(Cause.VOLTAGE, "elbow"),)}, Cause.VOLTAGE),
+    ],
 )
-def test_a_joint_that_does_not_follow_is_caught_within_half_a_second(desk7, way, load, cause):
-    loads = None if load is None else elbow(load)
-    led = [{"setpoint": elbow(way * min(0.04 * i, 0.24)), "load": loads} for i in range(1, 11)]
+def test_only_a_lasting_heat_or_voltage_stops(desk7, changes, cause):
+    assert watch(desk7, ([changes] * 5 + [{}]) * 4) is None
+    assert watch(desk7, [changes] * 9) == (cause, "elbow", 6)
+
+
+@pytest.mark.parametrize("way", [-1, 1])
+@pytest.mark.parametrize("weight", [-0.3, 0.0, 0.3])
+@pytest.mark.parametrize(
+    ("stiffness", "cause"), [(None, Cause.STALL), (1.3, Cause.STALL), (0.0, Cause.ENCODER_FROZEN)]
+)
+def test_a_joint_that_does_not_follow_is_caught_within_half_a_second(
+    desk7, way, weight, stiffness, cause
+):
+    leads = [way * min(0.04 * i, 0.24) for i in range(1, 11)]
+    led = [
+        {
+            "setpoint": elbow(lead),
+            "load": None if stiffness is None else elbow(weight + stiffness * lead),
+        }
+        for lead in leads
+    ]
     assert watch(desk7, led)[:2] == (cause, "elbow")
+
+
+def test_a_joint_that_outruns_the_lead_cap_has_gone_the_wrong_way(desk7):
+    ahead = [{"setpoint": elbow(0.04 * i), "angles": elbow(0.04 * i)} for i in range(21)]
+    back = [{"setpoint": elbow(0.8), "angles": elbow(0.8 - 0.15 * i)} for i in range(1, 5)]
+    assert watch(desk7, ahead + back) == (Cause.WRONG_WAY, "elbow", 24)
 
 
 def test_a_very_soft_servo_still_stalls(desk7):
@@ -88,8 +114,10 @@ def test_the_first_fault_latches_for_good(desk7):
     supervisor = Supervisor(desk7)
     supervisor.check(replace(CALM, enabled=False), 0.0)
     assert supervisor.state is State.IDLE
+    supervisor.check(replace(CALM, temperature=elbow(70)), 0.0)
+    assert supervisor.uncertain
     with pytest.raises(SafetyStop, match=r"joint elbow: too hot \(70 °C\)\. Support"):
-        supervisor.check(replace(CALM, temperature=elbow(70)), 0.0)
+        supervisor.check(replace(CALM, time=0.3, temperature=elbow(70)), 0.3)
     assert supervisor.stop(Fault(Cause.ESTOP)).fault.cause is Cause.HEAT
     for again in (lambda: supervisor.check(CALM, 0.0), lambda: supervisor.start(CALM)):
         with pytest.raises(SafetyStop, match="too hot"):

@@ -1,18 +1,23 @@
-"""Lowering the arm to its rest pose, and releasing it only if it got there."""
+"""Taking the arm to its rest pose and setting it down, and releasing it only once it lies."""
+
+import copy
+from contextlib import ExitStack, suppress
 
 import numpy as np
 
 from ...controller.arm import Arm
 from ...controller.arrays import Floats
-from ...controller.collision import Shapes
 from ...controller.errors import InputError
-from ...controller.kinematics import Chain
+from ...controller.loop import Loop
+from ...controller.lying_down import lie_down
+from ...controller.route import way_out
 from ...controller.spec import ArmSpec
-from ..session import recorded_loop
+from ...controller.travel import Travel
+from ..session import recorder_for
 
-# How far any joint or the tip may be from its place at rest when torque goes off [m]. An arm that
-# rests on itself or on the table gets more, since the guard never lets it touch.
-MAX_DROP, MAX_DROP_TO_CONTACT = 0.02, 0.07
+SPEED = 0.5  # [rad/s]
+NEAR = 0.1  # The arm is set down from within this of its place above the rest pose [rad].
+SETTLING_TIME = 0.5  # [s]
 
 
 def require_rest_pose(spec: ArmSpec) -> None:
@@ -23,30 +28,51 @@ def require_rest_pose(spec: ArmSpec) -> None:
         )
 
 
-def drop(chain: Chain, angles: Floats, rest: Floats) -> float:
-    """How far the joint or tip that is furthest from its place at rest has to go [m]."""
-    frames = chain.frames(np.array([angles, rest]))
-    points = np.concatenate([chain.origins(frames), chain.tip_of(frames)[..., None]], axis=-1)
-    return float(np.linalg.norm(points[0] - points[1], axis=0).max())
-
-
-def park(arm: Arm, port: str) -> tuple[bool, float]:
-    """Return whether the arm is released, and how far from rest it stopped [m].
+def park(arm: Arm, port: str) -> str | None:
+    """Release the arm once it lies at rest, or return why it still holds.
 
     A fault or an interruption raises SafetyStop and leaves the arm holding.
     """
-    spec, shapes = arm.spec, Shapes(arm.spec)
-    require_rest_pose(spec)
-    chain = shapes.chain
-    gaps = shapes.gaps(chain.frames(spec.rest))[: shapes.keep_out_gaps.start]
-    allowed = MAX_DROP_TO_CONTACT if (gaps < spec.control.clearance).any() else MAX_DROP
-    with recorded_loop(arm, port=port) as loop:
-        # The direct way may be blocked by the table or the arm itself. From home it is open.
-        for route in ([spec.rest], [spec.column("home"), spec.rest]):
-            for pose in route:
-                loop.move_to(pose)
-            if (left := drop(chain, loop.reading.angles, spec.rest)) <= allowed:
-                break
-    if left <= allowed:
+    require_rest_pose(arm.spec)
+    with ExitStack() as stack:
+        listeners = []
+        # The way to make an arm safe must also work where nothing can be written.
+        with suppress(InputError):
+            listeners.append(stack.enter_context(recorder_for(arm, port=port)))
+        loop = stack.enter_context(Loop(arm, listeners=listeners))
+        obstacle = _box_at_rest(loop) or _go_to_bed(loop)
+    if obstacle is None:
         arm.release()
-    return left <= allowed, left
+    return obstacle
+
+
+def _box_at_rest(loop: Loop) -> str | None:
+    shapes = loop.shapes
+    gaps = shapes.gaps(shapes.chain.frames(loop.spec.rest))[shapes.keep_out_gaps]
+    if not (gaps < loop.guard.clearance).any():
+        return None
+    link, box = shapes.between[shapes.keep_out_gaps][gaps.argmin()]
+    return f"link {link} would rest in {box}"
+
+
+def _go_to_bed(loop: Loop) -> str | None:
+    limits = loop.guard.limits
+    # The way in is the way out: this is the nearest pose to rest that touches nothing.
+    rest = loop.spec.rest.clip(limits.lower, limits.upper)
+    guard = copy.deepcopy(loop.guard)
+    guard.start_at(rest)
+    poses = way_out(guard, rest)
+    if poses is None or not _travel(loop, poses[-1]):
+        return "there is no safe way to the rest pose"
+    loop.wait(SETTLING_TIME)
+    return None if lie_down(loop) else "it found nothing to lie on at the rest pose"
+
+
+def _travel(loop: Loop, goal: Floats) -> bool:
+    control = loop.spec.control
+    travel = Travel(loop, goal, min(SPEED * loop.spec.period, control.max_step))
+    while not travel.arrived and travel.plan():
+        loop.tick(lambda _: travel.command())
+        if travel.stuck and np.abs(goal - loop.reading.setpoint).max() < NEAR:
+            break
+    return bool(np.abs(goal - loop.reading.setpoint).max() < NEAR)

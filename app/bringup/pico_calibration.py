@@ -108,7 +108,7 @@ def _measure(board: RawBoard, port: str) -> tuple[list[Travel], bool]:
     # Back to where it lay unpowered, whatever the arm file calls its rest pose.
     joints = tuple(replace(j, rest=angle) for j, angle in zip(spec.joints, rest, strict=True))
     arm = PicoArm(_with_pulses(replace(spec, joints=joints), lines), link)
-    return travels, park(arm, port)[0]
+    return travels, park(arm, port) is None
 
 
 def _finished(joint: Joint, fit: JointFit, travel: Travel) -> JointFit:

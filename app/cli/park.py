@@ -11,9 +11,9 @@ BY_HAND = "To release it where it is, support it and run `armlet park --release`
 def command(
     arm: options.Arm, *, port: options.Port, release: bool = False, yes: options.Yes = False
 ) -> int:
-    """Lower the arm to its rest pose, with every safety limit on, then switch torque off.
+    """Take the arm to its rest pose, set it down slowly, then switch torque off.
 
-    If it cannot get near that pose it keeps holding, and the exit status is 1.
+    If it cannot get there, or finds nothing to lie on, it keeps holding, and the exit status is 1.
 
     Example: `armlet park --arm my_arm.toml --port /dev/ttyACM0`
 
@@ -40,12 +40,12 @@ def command(
         require_rest_pose(spec)
         confirm_motion(port, f"{spec.name} will go to its rest pose and go limp", yes=yes)
         try:
-            released, left = park(driven, port)
+            obstacle = park(driven, port)
         except SafetyStop:
             messages.print(f"The arm was not released. {BY_HAND}")
             raise
-    if released:
-        results.print(f"Parked, {left * 1000:.0f} mm from the rest pose. Torque is off.")
+    if obstacle is None:
+        results.print("Parked. Torque is off.")
         return 0
-    messages.print(f"The way is blocked {left * 1000:.0f} mm from rest, so it holds. {BY_HAND}")
+    messages.print(f"The arm still holds: {obstacle}. {BY_HAND}")
     return STILL_HOLDING

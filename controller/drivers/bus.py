@@ -8,13 +8,17 @@ from operator import sub
 import numpy as np
 
 from ..arm import Reading
-from ..arrays import Floats, Ints
+from ..arrays import Flags, Floats, Ints
 from ..errors import Cause, Fault, InputError, SafetyStop
+from ..feedforward import Feedforward
+from ..kinematics import Chain
 from ..limits import JointLimits
 from ..link import Link
+from ..servo import Figures
 from ..spec import ArmSpec
 from .bus_dialect import COUNT, Sample
 from .bus_servos import ServoBus
+from .bus_tuning import Tuning
 from .dynamixel import WATCHDOG_UNIT
 
 SPEED_HEADROOM = 2.5  # The servos' speed cap, over the setpoint's top speed.
@@ -24,17 +28,20 @@ MAX_NUDGE = 20  # How far outside its own limits a servo may be when enabled [co
 GOAL_TRIES = 4
 THOROUGH_EVERY = 4  # Samples between those that take nothing on trust.
 MAX_CHANGE = 8  # Of temperature [°C] or voltage [0.1 V] between samples, before it is doubted.
+SATURATED = 0.95  # Of the torque cap.
+FORGETTING_TIME = 0.1  # After clearing turns, for the old count to leave a servo's ramp [s].
+BLINK = 0.015  # How long a servo that runs away is left limp, for it to start afresh [s].
 
 
 class BusArm:
     """A calibrated `spec` on `link`. See `Arm` for each method.
 
     Opening it writes nothing, and raises InputError if a servo is silent or set up wrongly.
-    No method writes to a servo's EEPROM.
+    No method saves anything in a servo.
     """
 
     def __init__(self, spec: ArmSpec, link: Link) -> None:
-        self.spec, self.clock = spec, link.clock
+        self.clock = link.clock
         calibrations = [joint.calibration for joint in spec.joints if joint.calibration]
         if not spec.calibrated:
             raise InputError(f"Arm {spec.name} is not calibrated; run `armlet calibrate`.")
@@ -52,8 +59,15 @@ class BusArm:
                     f"The servo of joint {name} has homing offset {settings.offset}, and had "
                     f"{known.offset} when calibrated, so its zero has moved. Calibrate again."
                 )
-        self._load_unit = np.sign(self._scale) / bus.dialect.full_load
-        self._caps = bus.dialect.caps(bus.read, spec.driver.torque_limit, self._speed)
+        self._tuning = Tuning(spec, bus, self._speed)
+        self.spec = spec = self._tuning.spec
+        self._chain = Chain(spec)
+        # A sag that is only the arm file's guess is no reason to aim elsewhere.
+        self._feeds_forward = bool(self._tuning.known.any())
+        self._feedforward = Feedforward(self._chain, Figures.of(spec).sag * self._feeds_forward)
+        self._offset: Floats = np.zeros(len(spec.joints))  # The goals less the setpoint [rad].
+        self._accepted = np.array([(each.lowest, each.highest) for each in bus.settings]).T
+        self._load_unit = bus.dialect.load_sign * np.sign(self._scale) / bus.dialect.full_load
         self._limits = JointLimits(spec)
         self._origin = self._zero  # `_zero`, in the turn that the servos count goals in.
         self._goals: list[int] = []  # As last sent.
@@ -87,6 +101,9 @@ class BusArm:
             self._armed, self._halted = False, True
             raise
         faults = self.bus.faults(sample) if any(sample.errors) else ()
+        if not (self._armed or self._halted) and self.bus.dialect.clear_turns is not None:
+            # Such a servo tripped while nobody drove it, and `enable` gives it a fresh start.
+            faults = tuple(fault for fault in faults if fault.cause is not Cause.OVERLOAD)
         if stop:
             self._armed, self._halted = False, True
             faults += (stop,)
@@ -94,13 +111,32 @@ class BusArm:
         self._angles = angles = self._to_angles(table[0])
         load, voltage, temperature = table[1] * self._load_unit, table[2] * 0.1, table[3]
         if not self._armed:
-            goals = self._to_angles(sample.goal)
-            near = np.abs(goals - angles) <= self.spec.control.max_lead + SAG
-            self._setpoint = np.where(near & np.array(sample.torque, dtype=bool), goals, angles)
+            self._infer_setpoint(sample, self._holding(sample, self.spec.control.max_lead + SAG))
         enabled = all(sample.torque) and not self._halted
         return Reading(
-            self._time, angles, self._setpoint, enabled, load, temperature, voltage, faults
+            time=self._time,
+            angles=angles,
+            setpoint=self._setpoint,
+            enabled=enabled,
+            load=load,
+            temperature=temperature,
+            voltage=voltage,
+            faults=faults,
+            feedforward=self._offset if self._feeds_forward else None,
         )
+
+    def _holding(self, sample: Sample, lead: Floats | float) -> Flags:
+        """Which servos are on, and within `lead` [rad] of where their goal would rest them."""
+        angles = self._to_angles(sample.position)
+        resting = self._to_angles(sample.goal) - self._feedforward.offset(angles)
+        return np.array(sample.torque, dtype=bool) & (np.abs(resting - angles) <= lead)
+
+    def _infer_setpoint(self, sample: Sample, holding: Flags) -> None:
+        """Take the setpoint from the goals of the `holding` servos, and the others' angles."""
+        goals = self._to_angles(sample.goal)
+        angles = self._to_angles(sample.position)
+        self._setpoint = self._feedforward.setpoint(goals, angles, holding)
+        self._offset = (goals - self._setpoint) * holding
 
     def _checked_sample(self) -> tuple[Sample, Fault | None]:
         """Sample until the servos hold the goals last sent; else say why they do not."""
@@ -143,9 +179,8 @@ class BusArm:
             name = self.spec.names[sample.torque.index(0)]
             return Fault(Cause.DEVICE_RESET, name, "its torque is off")
         # A Feetech servo that restarts just before a goal arrives is switched on again by it.
-        caps = tuple(self._caps.values())
         for joint, found in enumerate(sample.caps):
-            if found != caps:
+            if found != tuple(self._tuning.caps[joint].values()):
                 name = self.spec.names[joint]
                 return Fault(Cause.DEVICE_RESET, name, "it has lost its torque and speed caps")
         return None
@@ -168,38 +203,58 @@ class BusArm:
         if self._armed:
             self.read()
         if self._armed:
+            self._tuning.restore_caps()
             return
-        bus, tripped = self.bus, self._tripped()
-        goals = self._resting_goals(tripped)  # Any refusal comes before the first write.
+        bus = self.bus
+        tripped = self._tripped()
+        sample = self._plausible_sample()
+        lead = np.where(tripped, SAG, self.spec.control.max_lead + SAG)
+        holding = self._holding(sample, lead) & ~self._running_away(sample)
+        goals = self._resting_goals(holding)  # Any refusal comes before the first write.
         self._set_watchdog(0)  # Once tripped, it refuses the writes below.
         if any(tripped):
             self._send(goals)  # At once, since clearing it may resume the old goal.
-        for register, value in 2 * [*bus.dialect.ramp.items()]:  # Twice, as it is not read back.
-            bus.sync_write(register, dict.fromkeys(bus.ids, value))
-        for register, value in self._caps.items():
-            bus.write_all(register, value)
+        limp = ~np.array(sample.torque, dtype=bool)
+        self._clear_turns(limp, FORGETTING_TIME)
+        self._tuning.apply()
+        self._clear_turns(~holding & ~limp, BLINK)
         # The goal goes first, or torque would drive to a stale one. On Feetech it arms the servo.
-        goals = self._resting_goals(tripped)
-        bus.write(bus.dialect.goal, dict(zip(bus.ids, goals, strict=True)))
+        bus.write(bus.dialect.goal, dict(zip(bus.ids, self._resting_goals(holding), strict=True)))
         off = zip(bus.ids, self._sample.torque, strict=True)
         bus.write(bus.dialect.torque, {servo: 1 for servo, torque in off if not torque})
-        self._adopt(self._resting_goals([False] * len(goals)))
+        self._adopt(holding)
         self._set_watchdog(WATCHDOG_TIME)
-        self._armed, self._halted = True, False
+        self._armed = True
+        self._halted = False
+        self._aim(~holding)
         self.read()
 
-    def _resting_goals(self, tripped: Sequence[bool]) -> list[int]:
-        """Goals that move nothing: its own for a servo that holds, else where it is."""
+    def _running_away(self, sample: Sample) -> Flags:
+        """Which servos push as hard as they may, perhaps after a goal a hidden turn away."""
+        if self.bus.dialect.clear_turns is None:
+            return np.zeros(len(sample.load), dtype=bool)
+        caps = np.array([torque_cap for torque_cap, _ in sample.caps])
+        faults = self.bus.faults(sample)
+        overloaded = {fault.joint for fault in faults if fault.cause is Cause.OVERLOAD}
+        tripped = [name in overloaded for name in self.spec.names]
+        return (np.abs(sample.load) >= SATURATED * caps) | np.array(tripped)
+
+    def _clear_turns(self, joints: Flags, pause: float) -> None:
+        """Leave `joints` limp for `pause` [s], with no hidden turns. Goals would include them."""
+        if joints.any() and self.bus.dialect.clear_turns is not None:
+            self.bus.clear_turns(np.compress(joints, self.bus.ids).tolist())
+            self.clock.sleep_until(self.clock.now() + pause)
+
+    def _resting_goals(self, holding: Flags) -> list[int]:
+        """Goals that move nothing: its own for a servo that is `holding`, else where it is."""
         sample, goals = self._plausible_sample(), []
         for index, settings in enumerate(self.bus.settings):
-            position, goal = sample.position[index], sample.goal[index]
-            lead = SAG if tripped[index] else self.spec.control.max_lead + SAG
+            goal = sample.goal[index] if holding[index] else sample.position[index]
             if not sample.torque[index]:
-                goal = self.bus.dialect.powered_position(position, settings)
-            elif abs(goal - position) * COUNT > lead:
-                goal = position
+                goal = self.bus.dialect.powered_position(goal, settings)
             goals.append(min(max(goal, settings.lowest), settings.highest))
-            if abs(goals[-1] - goal) > MAX_NUDGE:
+            # One that is on is not refused: it may be pushing against its stop.
+            if abs(goals[-1] - goal) > MAX_NUDGE and not sample.torque[index]:
                 raise InputError(
                     f"Joint {self.spec.names[index]} is at {goal} counts, outside the limits in "
                     f"its servo ({settings.lowest} to {settings.highest}), and would jump. "
@@ -207,48 +262,75 @@ class BusArm:
                 )
         return goals
 
-    def _adopt(self, goals: list[int]) -> None:
-        """Make `goals` the setpoint, and keep later ones where the servos accept them."""
-        self._goals, self._setpoint = goals, self._to_angles(goals)
-        self._origin = goals - self._setpoint / self._scale
-        accepted = np.array([(each.lowest, each.highest) for each in self.bus.settings]).T
-        ends = (accepted - self._origin) * self._scale
+    def _adopt(self, holding: Flags) -> None:
+        """Take over the servos' goals, and keep later ones where the servos accept them."""
+        sample = self._plausible_sample()
+        self._goals = list(sample.goal)
+        goals = self._to_angles(sample.goal)
+        self._setpoint = self._feedforward.setpoint(goals, goals, holding)
+        self._origin = sample.goal - goals / self._scale
+        ends = (self._accepted - self._origin) * self._scale
         self._limits.lower = np.maximum(self.spec.column("lower"), ends.min(axis=0))
         self._limits.upper = np.minimum(self.spec.column("upper"), ends.max(axis=0))
+
+    def _aim(self, joints: Flags | bool = True) -> None:
+        """Send `joints` the goals that rest them on the setpoint."""
+        goal = self._setpoint + self._feedforward.offset(self._setpoint)
+        counts = (self._origin + goal / self._scale).clip(*self._accepted)
+        counts = np.where(joints, counts, self._goals)
+        self._offset = (counts - self._origin) * self._scale - self._setpoint
+        goals = list(map(round, counts.tolist()))
+        if goals != self._goals:
+            if not self._watched:
+                self._set_watchdog(WATCHDOG_TIME)
+            self._send(goals)
 
     def step(self, action: Ints, size: float) -> None:
         if not self._armed or self.clock.now() - self._time > 1.5 * self.spec.period:
             holding = self.read().enabled
             if holding and not self._armed:
                 self.enable()  # Torque was left on by an earlier run; take it over.
-        setpoint = self._limits.stepped(self._setpoint, self._angles, action, size)
-        if self._armed:
+        # A joint that lies on something rests at its goal, and that may go up to the limit too.
+        goal = self._setpoint + self._offset
+        extent = np.maximum(self._setpoint, goal), np.minimum(self._setpoint, goal)
+        setpoint = self._limits.stepped(self._setpoint, self._angles, action, size, extent)
+        if self._armed and (setpoint != self._setpoint).any():
             self._setpoint = setpoint
-            goals = list(map(round, (self._origin + setpoint / self._scale).tolist()))
-            if goals != self._goals:
-                if not self._watched:
-                    self._set_watchdog(WATCHDOG_TIME)
-                self._send(goals)
+            self._aim()
 
-    def hold(self, *, relax: bool = False) -> None:
+    def hold(self, *, relax: bool | Flags = False) -> None:
         self.read()  # Mends a goal that was lost or damaged on its way.
-        if relax:
-            self._relax()
+        if np.any(relax):
+            self._relax(relax & self._taking_goals())
         # A pause may follow, and a watchdog that trips locks out the next goals.
         if self._armed and self._watched:
             self._set_watchdog(0)
 
-    def _relax(self) -> None:
-        sample, bus = self._sample, self.bus
-        goals = [
-            min(max(position, settings.lowest), settings.highest)
-            for position, settings in zip(sample.position, bus.settings, strict=True)
-        ]
-        if self._armed:
-            self._adopt(goals)
-        # A goal would switch a Feetech servo on, and a tripped watchdog refuses one.
-        rows = zip(bus.ids, goals, sample.torque, self._tripped(), strict=True)
-        bus.write(bus.dialect.goal, {key: goal for key, goal, on, off in rows if on and not off})
+    def _relax(self, joints: Flags) -> None:
+        """Rest `joints` where the last sample found them."""
+        sample = self._sample
+        offset = self._feedforward.offset(self._angles)
+        self._setpoint = np.where(joints, self._angles, self._setpoint)
+        self._offset = np.where(joints, offset, self._offset)
+        goals = np.rint(sample.position + offset / self._scale).clip(*self._accepted)
+        self._goals = np.where(joints, goals, sample.goal).astype(int).tolist()
+        rows = zip(self.bus.ids, self._goals, joints, strict=True)
+        self.bus.write(self.bus.dialect.goal, {key: goal for key, goal, chosen in rows if chosen})
+
+    def weaken(self, joints: Flags) -> None:
+        self.read()
+        joints = joints & self._taking_goals()
+        runaways = joints & self._running_away(self._sample)
+        poses = np.array([self._setpoint, self._angles])
+        gravity = np.abs(self._chain.gravity_torque(self._chain.frames(poses))).max(axis=0)
+        self._tuning.weaken(joints, gravity)
+        # Such a servo steers by the angle that it reports, so that is the one goal to stop it.
+        self._clear_turns(runaways, BLINK)
+        self._relax(runaways)
+
+    def _taking_goals(self) -> Flags:
+        """A goal would switch a limp Feetech servo on, and a tripped watchdog refuses one."""
+        return np.array(self._sample.torque, dtype=bool) & ~np.array(self._tripped())
 
     def release(self) -> None:
         self._armed = self._halted = False

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from ..arrays import Floats
 from ..errors import Cause
 
 PING, READ, WRITE, REBOOT, SYNC_READ, SYNC_WRITE = 0x01, 0x02, 0x03, 0x08, 0x82, 0x83
@@ -52,6 +53,16 @@ class Settings(NamedTuple):
     problem: str | None  # Why it cannot be driven as it is set, and the way out.
 
 
+class Motor(NamedTuple):
+    """What one servo's registers say of it, under the names and units of the arm file's [servo]."""
+
+    torque: float
+    sag: float
+    delay: float
+    lag: float
+    acceleration: float
+
+
 class Sample(NamedTuple):
     """One poll of a bus. Each field has one value per servo."""
 
@@ -80,6 +91,7 @@ class Dialect(ABC):
     status_mark: bytes  # What a reply's body has before its error byte.
     bauds: tuple[int, ...]  # Likeliest first.
     full_load: int
+    load_sign: int = 1  # Of the load, while a servo drives towards higher counts.
     error_bits: dict[int, tuple[Cause, str]]
     model: Register
     id: Register
@@ -87,6 +99,9 @@ class Dialect(ABC):
     goal: Register
     watchdog: Register | None
     lock: Register | None  # While set, EEPROM writes are not saved.
+    torque_cap: Register  # In `full_load`ths.
+    # The instruction that makes a limp servo forget turns that its position does not show.
+    clear_turns: int | None = None
     ramp: dict[Register, int]  # Volatile values for its steepest ramp, which a servo may trim.
     quickest: dict[Register, int]  # EEPROM values for 1 Mbaud and no return delay, baud last.
 
@@ -131,6 +146,18 @@ class Dialect(ABC):
     def powered_position(self, position: int, settings: Settings) -> int:
         """What a servo that reads `position` with torque off will read with torque on."""
         return position
+
+    def gains(self, read: Reader, unloaded: Sequence[bool]) -> dict[Register, list[int]]:
+        """The gains to run each servo with, given which of them gravity never loads."""
+        return {}
+
+    def motors(self, read: Reader) -> list[Motor | None]:
+        """Each servo's motor, or None where its registers do not tell."""
+        return [None for _ in read(self.model)]
+
+    def overload_protection(self, trip: Floats, remaining: Floats) -> dict[Register, list[int]]:
+        """Settings by which each servo, blocked at the load `trip`, eases to `remaining`."""
+        return {}
 
     @abstractmethod
     def check(self, start: bytes) -> bytes:

@@ -26,6 +26,7 @@ PATIENT = 0.5  # How long a read outside the control tick may take, with its ret
 QUIET = 0.1  # After this much silence no late reply is expected [s].
 TICKS_TO_GIVE_UP = 2.5
 WRITE_TRIES = 5
+CLEAR_TRIES = 3  # A servo that is set not to acknowledge, or is too old to know how, is let be.
 EVERYTHING = 1 << 16  # [bytes]
 
 
@@ -124,7 +125,8 @@ class ServoBus(Bus):
             if len(silent) == len(self.ids):
                 raise InputError(
                     f"No servo answers ({where}). Check the servo power and the port; "
-                    "`armlet scan` tries every baud."
+                    "`armlet scan` tries every baud. On a Waveshare board, both jumpers must be "
+                    "on B."
                 ) from None
             if silent:
                 raise InputError(
@@ -177,6 +179,18 @@ class ServoBus(Bus):
 
     def write_all(self, register: Register, value: int) -> None:
         self.write(register, dict.fromkeys(self.ids, value))
+
+    def clear_turns(self, ids: Sequence[int]) -> None:
+        """Switch servos off and have them forget whole turns, where they count any in secret."""
+        if (instruction := self.dialect.clear_turns) is None:
+            return
+        for servo in ids:
+            request = self.dialect.frame(servo, bytes([instruction]))
+            for _ in range(CLEAR_TRIES):
+                self.discard_input()
+                if self.ask(request, 0, [servo], self.link.clock.now() + self._latency + QUICKEST):
+                    break
+                self.retried += 1
 
     def write_eeprom(self, servo: int, values: Mapping[Register, int]) -> None:
         """Change a limp servo's settings for good."""

@@ -61,6 +61,7 @@ class Dynamixel(Dialect):
         5: (Cause.OVERLOAD, "overload"),
     }
     model, id, torque, goal, watchdog, lock = MODEL, ID, TORQUE, GOAL, WATCHDOG, None
+    torque_cap = PWM_CAP
     ramp = {ACCELERATION: 0}  # noqa: RUF012
     quickest = {RETURN_DELAY: 0, BAUD: 3}  # noqa: RUF012
 

@@ -1,13 +1,18 @@
 """Feetech's STS and SMS servos: framing and registers."""
 
+import math
+import statistics
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
+from ..arrays import Floats
 from ..errors import Cause
+from . import sts3215
 from .bus_dialect import (
     COUNT,
     TURN,
     Dialect,
+    Motor,
     Poller,
     Reader,
     Register,
@@ -37,6 +42,10 @@ CLEAR_TURNS = 0x0A  # An instruction, which also switches torque off.
 STATE = struct.Struct("<BBxH2xHH6xH2xHBB")
 STATE_SPANS = tuple(Register(TORQUE.address, STATE.size - 1 + spare) for spare in range(6))
 MAX_OFFSET = 2047  # [counts]
+LEAST_GAIN = 4
+# A stiffer joint can rattle in its gears' play for ever, above all if no weight presses on them.
+MOST_GAIN = 32
+MOST_UNLOADED_GAIN = 16
 MULTI_TURN = 0x10  # A bit of the phase: positions go on past 0 and 4095.
 MODELS = {777: "STS3215", 2825: "STS3250", 11272: "SM8512BL"}
 SERIES = (8, 9)  # A model's low byte: SMS and STS. The SCS series has another table.
@@ -47,6 +56,7 @@ class Feetech(Dialect):
     header, width, status_mark = b"\xff\xff", 1, b""
     bauds = (1_000_000, 115_200, 500_000, 250_000, 128_000, 76_800, 57_600, 38_400)
     full_load = 1000
+    load_sign = -1
     error_bits = {  # noqa: RUF012
         0: (Cause.VOLTAGE, "voltage"),
         1: (Cause.ENCODER_STALE, "encoder"),
@@ -55,6 +65,8 @@ class Feetech(Dialect):
         5: (Cause.OVERLOAD, "overload"),
     }
     model, id, torque, goal, watchdog, lock = MODEL, ID, TORQUE, GOAL, None, LOCK
+    torque_cap = TORQUE_CAP
+    clear_turns = CLEAR_TURNS
     ramp = {GOAL_TIME: 0, ACCELERATION: 254}  # noqa: RUF012
     quickest = {BAUD: 0}  # noqa: RUF012
 
@@ -66,15 +78,36 @@ class Feetech(Dialect):
 
     def settings(self, read: Reader) -> list[Settings]:
         registers = (MODEL, FIRMWARE_MAJOR, FIRMWARE_MINOR, OFFSET, MIN_POSITION, MAX_POSITION)
-        rows = zip(*map(read, (*registers, MIN_VOLTAGE, MAX_VOLTAGE, MODE)), strict=True)
+        rows = zip(*map(read, (*registers, MIN_VOLTAGE, MAX_VOLTAGE, MODE, GAIN)), strict=True)
         return [
             Settings(
                 *(model, f"{major}.{minor}", offset, lowest, highest, (low / 10, high / 10)),
                 return_delay=0.0,  # The register has no effect on these servos.
-                problem=_problem(model, mode, lowest, highest),
+                problem=_problem(model, mode, gain, lowest, highest),
             )
-            for model, major, minor, offset, lowest, highest, low, high, mode in rows
+            for model, major, minor, offset, lowest, highest, low, high, mode, gain in rows
         ]
+
+    def gains(self, read: Reader, unloaded: Sequence[bool]) -> dict[Register, list[int]]:
+        rows = zip(read(GAIN), unloaded, strict=True)
+        return {GAIN: [min(gain, MOST_UNLOADED_GAIN if free else MOST_GAIN) for gain, free in rows]}
+
+    def motors(self, read: Reader) -> list[Motor | None]:
+        # One supply feeds them all, and a single reading may be odd.
+        supply = statistics.median(read(VOLTAGE) + read(VOLTAGE) + read(VOLTAGE)) / 10
+        rows = zip(read(MODEL), read(GAIN), read(MAX_ACCELERATION), read(MAX_VOLTAGE), strict=True)
+        return [
+            sts3215.motor(gain, ramp, supply, highest / 10)
+            if model == sts3215.MODEL and supply
+            else None
+            for model, gain, ramp, highest in rows
+        ]
+
+    def overload_protection(self, trip: Floats, remaining: Floats) -> dict[Register, list[int]]:
+        return {
+            OVERLOAD_TORQUE: [math.floor(100 * load) for load in trip],
+            PROTECTED_TORQUE: [math.floor(100 * load) for load in remaining],
+        }
 
     def sample(self, poll: Poller, read: Reader, trusted: list[int] | None) -> Sample:
         rows = zip(*map(STATE.unpack_from, poll(STATE_SPANS)), strict=True)
@@ -105,11 +138,16 @@ class Feetech(Dialect):
         }
 
 
-def _problem(model: int, mode: int, lowest: int, highest: int) -> str | None:
+def _problem(model: int, mode: int, gain: int, lowest: int, highest: int) -> str | None:
     if model & 0xFF not in SERIES:
         return f"is model {model}, not of the STS or SMS series, which armlet drives"
     if mode != 0:
         return f"is in mode {mode}; set position mode (register 33 to 0) with Feetech's FD tool"
+    if gain < LEAST_GAIN:
+        return (
+            f"has gain {gain}, too soft to hold an arm; "
+            "set it (register 21) to 16 or more with Feetech's FD tool"
+        )
     if lowest >= highest:
         return (
             f"has position limits {lowest} to {highest}, under which a goal may lie a turn away; "

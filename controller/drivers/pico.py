@@ -9,7 +9,7 @@ from ...firmware import protocol as wire
 from ...firmware.core import MAX_SPEED, MAX_WATCHDOG
 from ...firmware.joint import Joint as BoardJoint
 from ..arm import Reading
-from ..arrays import Ints
+from ..arrays import Flags, Ints
 from ..errors import Cause, Fault, InputError, SafetyStop
 from ..limits import check_command
 from ..link import Link
@@ -150,8 +150,15 @@ class PicoArm:
         actions = np.asarray(action, dtype=np.uint8).tobytes()
         self.port.command(wire.STEP, struct.pack(wire.STEP_SIZE, micro) + actions)
 
-    def hold(self, *, relax: bool = False) -> None:
-        self.port.command(wire.RELAX if relax else wire.HOLD)
+    def hold(self, *, relax: bool | Flags = False) -> None:
+        if np.any(relax):
+            chosen = np.broadcast_to(relax, self._joints).astype(np.uint8)
+            self.port.command(wire.RELAX, chosen.tobytes())
+        else:
+            self.port.command(wire.HOLD)
+
+    def weaken(self, joints: Flags) -> None:
+        """PWM servos have no torque cap."""
 
     def release(self) -> None:
         self.port.command(wire.RELEASE)

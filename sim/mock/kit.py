@@ -58,7 +58,7 @@ class Kit:
         return 254 if self.gain == LEROBOT_GAIN else 50
 
 
-DEFAULT_KIT = Kit(volts=12.0, gain=32)
+DEFAULT_KIT = Kit(volts=5.0, gain=16)
 
 
 def default_kit(spec: ArmSpec) -> Kit:

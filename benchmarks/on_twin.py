@@ -1,0 +1,162 @@
+"""The shipped so101 policy on the twin, judged by the twin's true state. The host is told nothing.
+
+python benchmarks/on_twin.py --model so101.xml [targets] [starts] [park] [--kit VOLTS GAIN]
+"""
+
+import argparse
+import tempfile
+from collections import Counter
+from contextlib import chdir
+
+import numpy as np
+from twin_rig import KITS, draw_twin, plug_in
+
+from armlet import Loop, Reacher, SafetyStop, load_arm, load_policy
+from armlet.app.bringup.park import park
+from armlet.controller.collision import Shapes
+from armlet.controller.reacher import SETTLE_TIME
+from armlet.controller.workspace import draw_targets
+
+TOLERANCE = 0.005  # [m]
+TIMEOUT = 8.0  # [s]
+LOW = 0.04  # A quarter of the targets lie under this height [m].
+FIRST_TARGET_TIME = 5.0  # From opening the port [s].
+SNAPSHOT_TIME = 0.02  # [s]
+SETTLED_SNAPSHOTS = round(SETTLE_TIME / SNAPSHOT_TIME)
+TARGETS_PER_TWIN = 50
+
+
+def mixed_targets(count, rng):
+    """Random targets, a quarter of them low."""
+    pool = draw_targets(Shapes(load_arm("so101")), 40 * count, rng)
+    is_low = pool[:, 2] < LOW
+    low = -(-count // 4)
+    return rng.permutation(np.concatenate([pool[is_low][:low], pool[~is_low][: count - low]]))
+
+
+def contacts(trace):
+    """The pairs of bodies that touch, once the arm has been clear of everything."""
+    clear = next((i for i, snapshot in enumerate(trace) if not snapshot["touching"]), 0)
+    return set().union(*(snapshot["touching"] for snapshot in trace[clear:]))
+
+
+def settled(twin, target):
+    tips = [snapshot["tip"] for snapshot in twin.trace[-SETTLED_SNAPSHOTS:]]
+    return np.linalg.norm(tips - target, axis=1).max() < TOLERANCE
+
+
+def chain_targets(twin, targets, tally, times):
+    arm, _ = plug_in(twin)
+    try:
+        with Loop(arm) as loop:
+            reacher = Reacher(loop, load_policy("so101"))
+            for target in targets:
+                outcome = reacher.reach_checked(target, TIMEOUT)
+                if outcome.reached and settled(twin, target):
+                    tally["settled"] += 1
+                    times.append(outcome.ticks * arm.spec.period)
+                else:
+                    print(f"  missed {target.round(3)} at {twin.angles.round(2)}: {outcome}")
+    except SafetyStop as stop:
+        tally["stops"] += 1
+        print(f"  stopped: {stop}")
+    if touched := contacts(twin.trace):
+        tally["contacts"] += 1
+        print(f"  touched: {touched}")
+
+
+def targets(model, kit, count, rng):
+    tally = Counter()
+    times = []
+    points = mixed_targets(count, rng)
+    for first in range(0, count, TARGETS_PER_TWIN):
+        twin = draw_twin(model, kit, rng)
+        chain_targets(twin, points[first : first + TARGETS_PER_TWIN], tally, times)
+    return (
+        f"{tally['settled']} of {count} settled, in {np.mean(times):.2f} s on average; "
+        f"{tally['stops']} stops, {tally['contacts']} contacts"
+    )
+
+
+def rest_pose(rng):
+    """From the range that owners' limp arms read. The twin then settles from it by itself."""
+    pan, roll = rng.uniform(-1, 1, 2) * rng.choice([0.02, 1.0])
+    lift, elbow, wrist = np.radians(rng.uniform([-105, 96, 53], [-103, 103, 80]))
+    return [pan, lift, elbow, wrist, roll, -0.1]
+
+
+def starts(model, kit, count, rng):
+    times = []
+    for target in mixed_targets(count, rng):
+        twin = draw_twin(model, kit, rng, pose=rest_pose(rng))
+        start = twin.angles.round(2)
+        arm, _ = plug_in(twin)
+        try:
+            with Loop(arm) as loop:
+                outcome = Reacher(loop, load_policy("so101")).reach_checked(target, TIMEOUT)
+                seconds = arm.clock.now() - SETTLE_TIME
+        except SafetyStop as stop:
+            print(f"  stopped from {start}: {stop}")
+            continue
+        if outcome.reached and settled(twin, target) and seconds < FIRST_TARGET_TIME:
+            times.append(seconds)
+        else:
+            print(f"  late from {start}, {seconds:.1f} s: {outcome}")
+    return (
+        f"{len(times)} of {count} came to stay on a first target within {FIRST_TARGET_TIME:g} s; "
+        f"median {np.median(times):.1f} s, slowest {max(times):.1f} s"
+    )
+
+
+def landing_speed(trace):
+    """Of the tip over the 0.1 s before the arm first touches anything [m/s]; 0 if it never does."""
+    first = next((i for i, snapshot in enumerate(trace) if snapshot["touching"]), 0)
+    tips = np.array([snapshot["tip"] for snapshot in trace[max(first - 5, 0) : first + 1]])
+    return np.linalg.norm(np.diff(tips, axis=0), axis=1).max(initial=0.0) / SNAPSHOT_TIME
+
+
+def parks(model, kit, count, rng):
+    falls, speeds, times = [], [], []
+    for target in mixed_targets(count, rng):
+        twin = draw_twin(model, kit, rng)
+        arm, link = plug_in(twin)
+        with Loop(arm) as loop:
+            Reacher(loop, load_policy("so101")).reach(target)
+        twin.trace.clear()
+        start = arm.clock.now()
+        with tempfile.TemporaryDirectory() as folder, chdir(folder):
+            if obstacle := park(plug_in(twin, link=link)[0], "twin"):
+                print(f"  still holds at {twin.angles.round(2)}: {obstacle}")
+                continue
+        times.append(arm.clock.now() - start)
+        speeds.append(landing_speed(twin.trace))
+        released = twin.tip
+        link.wait(3.0)
+        falls.append(np.linalg.norm(twin.tip - released))
+    return (
+        f"{len(falls)} of {count} released, in at most {max(times):.0f} s; touched down at up to "
+        f"{max(speeds) * 100:.1f} cm/s; the tip then moved up to {max(falls) * 1000:.1f} mm"
+    )
+
+
+PARTS = {"targets": (targets, 1000), "starts": (starts, 34), "park": (parks, 10)}
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("parts", nargs="*", default=list(PARTS))
+    parser.add_argument("--model", required=True, help="MuJoCo Menagerie's so101.xml")
+    parser.add_argument("--kit", nargs=2, type=float, action="append", metavar=("VOLTS", "GAIN"))
+    parser.add_argument("--count", type=int, help="for each kit")
+    parser.add_argument("--seed", type=int, default=0)
+    args = parser.parse_args()
+    for name in args.parts:
+        part, count = PARTS[name]
+        for volts, gain in args.kit or KITS:
+            rng = np.random.default_rng([args.seed, round(10 * volts), int(gain)])
+            result = part(args.model, (volts, int(gain)), args.count or count, rng)
+            print(f"{name}, {volts:g} V, gain {gain:g}: {result}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

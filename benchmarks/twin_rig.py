@@ -1,0 +1,67 @@
+"""The twin on a virtual clock, with the arm file that `calibrate --from-lerobot` makes for it."""
+
+import numpy as np
+from judges.twin import Block, Twin
+from msgspec.structs import replace
+
+from armlet.controller.arm_file import load_arm
+from armlet.controller.clock import VirtualClock
+from armlet.controller.drivers.connect import connect
+from armlet.controller.spec import Calibration
+
+KITS = [(volts, gain) for volts in (5.0, 7.4, 12.0) for gain in (16, 32)]
+DELAYS = (0.01, 0.04)  # [s]
+BACKLASHES = np.radians([0.4, 1.2])
+
+
+class TwinLink:
+    """A `Link` to a twin."""
+
+    def __init__(self, twin):
+        self.twin = twin
+        self.clock = VirtualClock()
+        self._replies = b""
+
+    def write(self, data):
+        self._replies += self.twin.exchange(data, self.clock.now())
+
+    def read(self, count, deadline):
+        if len(self._replies) < count:
+            self.clock.sleep_until(deadline)
+        data = self._replies[:count]
+        self._replies = self._replies[count:]
+        return data
+
+    def close(self):
+        self._replies = b""
+
+    def wait(self, seconds):
+        """Let the twin run with no word from the host."""
+        self.clock.sleep_until(self.clock.now() + seconds)
+        self.write(b"")
+
+
+def draw_twin(model, kit, rng, **options):
+    """A twin of `kit` (volts, gain), with a random delay and backlash."""
+    delay = rng.uniform(*DELAYS)
+    backlash = rng.uniform(*BACKLASHES)
+    return Twin(model, *kit, delay=delay, backlash=backlash, **options)
+
+
+def as_block(box, table):
+    """A keep-out box as a solid one for the twin, over a table at the height `table` [m]."""
+    x, y, _ = np.add(box.lower, box.upper) / 2
+    size = tuple(np.subtract(box.upper, box.lower))
+    return Block(x, y, size=size, lift=box.lower[2] - table, fixed=True)
+
+
+def plug_in(twin, arm="so101", link=None):
+    """The arm and its link. The host knows only LeRobot's calibration, and what the servos say."""
+    spec = load_arm(arm)
+    joints = []
+    for joint in spec.joints:
+        entry = twin.calibration[joint.name]
+        zero = (entry["range_min"] + entry["range_max"]) / 2
+        joints.append(replace(joint, calibration=Calibration(zero, 1, entry["homing_offset"])))
+    link = link or TwinLink(twin)
+    return connect(replace(spec, joints=tuple(joints)), link), link
