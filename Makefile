@@ -2,7 +2,10 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 SAFETY := controller/guard.py,controller/limits.py,controller/coasting.py,controller/supervisor.py
+SAFETY := $(SAFETY),controller/joint_watch.py,controller/stopping.py,controller/loop.py
+SAFETY := $(SAFETY),controller/collision.py,controller/drivers/bus.py,controller/drivers/bus_tuning.py
 SAFETY := $(SAFETY),firmware/core.py,firmware/joint.py,firmware/protocol.py
+SAFETY_TESTS := guard supervisor coasting collision loop stopping bus soft_servos fault_matrix park
 
 .PHONY: demo test test-slow coverage lint bench policies
 
@@ -25,7 +28,7 @@ test-slow: .venv/.with-dev
 # Every branch of the code that keeps the arm safe must be tested.
 coverage: .venv/.with-dev
 	$(BIN)/coverage run --branch --include "$(SAFETY)" -m pytest --quiet -m "not slow" \
-		tests/test_guard.py tests/test_supervisor.py tests/test_coasting.py tests/test_firmware*.py
+		$(SAFETY_TESTS:%=tests/test_%.py) tests/test_firmware*.py
 	$(BIN)/coverage report --show-missing --fail-under 100
 
 lint: .venv/.with-dev

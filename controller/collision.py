@@ -1,6 +1,8 @@
 """How far an arm's shapes are from the table, from each other and from keep-out boxes."""
 
 import math
+from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,12 +10,15 @@ from numpy.typing import DTypeLike
 
 from .arrays import AnyArray, Floats, Ints
 from .kinematics import Chain
-from .spec import ArmSpec, Box
+from .spec import ArmSpec, Box, Capsule
 
 BASE = -1
 ALL = slice(None)
 SPHERE_SPACING = 1.0  # In radii. Spheres then need 12% more radius to cover their capsule.
 MAX_SPHERES_PER_CAPSULE = 12
+ROD_SPACING = 0.01  # [m]
+MAX_SPHERES_PER_ROD = 24
+TOUCHING = 0.005  # Links nearer than this at home count as joined, whatever the clearance [m].
 
 
 def box_offsets(points: AnyArray, box: Box, dtype: DTypeLike, xp: Any = np) -> AnyArray:
@@ -74,7 +79,8 @@ class Shapes:
         first, second = np.nonzero(links[None] - links[:, None] >= 2)
         apart, span = spheres[:, first] - spheres[:, second], cover[first] + cover[second]
         pairs = list(zip(links[first].tolist(), links[second].tolist(), strict=True))
-        touching = _length(chain.locate(home, apart)) < span + spec.control.clearance
+        joined_within = min(spec.control.clearance, TOUCHING)
+        touching = _length(chain.locate(home, apart)) < span + joined_within
         joined = {pair for pair, touches in zip(pairs, touching, strict=True) if touches}
         checked = np.array([pair not in joined for pair in pairs], dtype=bool)
         self._apart, self._span = apart[:, checked], span[checked].astype(dtype)
@@ -109,6 +115,12 @@ class Shapes:
         numbers = {pair: number for number, pair in enumerate(dict.fromkeys(self.between))}
         self._groups = np.array([numbers[pair] for pair in self.between], dtype=int)
 
+        # What each gap must keep [m]. Links that lie close even at home cannot keep a wide one.
+        self.least = np.full(len(self.between), spec.control.clearance)
+        at_home = self.narrowest(self.gaps(home[None]))[0, self.self_gaps]
+        self.least[self.self_gaps] = (at_home / 2).clip(joined_within, spec.control.clearance)
+        self._waived = (spec.control.clearance - self.least).astype(dtype)
+
     def gaps(self, frames: Floats, pairs: Ints | slice = ALL) -> Floats:
         """Every gap [m] for `frames` from `Chain.frames`, shape [..., G]; negative on contact.
 
@@ -134,8 +146,8 @@ class Shapes:
         return least[groups].T
 
     def clearance(self, frames: Floats) -> Floats:
-        """The narrowest gap [m], shape [...]."""
-        return self.gaps(frames).min(axis=-1, initial=np.inf)
+        """The narrowest gap [m], shape [...]. One at its `least` counts as at the clearance."""
+        return (self.gaps(frames) + self._waived).min(axis=-1, initial=np.inf)
 
     def body_gap(self, frames: Floats, target: Floats) -> Floats:
         """Between the target ball [..., 3] and the arm less its tool links [m], shape [...]."""
@@ -156,6 +168,33 @@ def spheres_of(spec: ArmSpec) -> tuple[Any, ...]:
             cover = math.hypot(capsule.radius, length / max(spans, 1) / 2)
             for i, centre in enumerate(np.linspace(capsule.start, capsule.end, spans + 1)):
                 rows.append((link, centre, capsule.radius, cover, i in (0, spans)))
+    for link, start, end in _bare_rods(spec):
+        length = math.dist(start, end)
+        spans = min(math.ceil(length / ROD_SPACING), MAX_SPHERES_PER_ROD)
+        for centre in np.linspace(start, end, 2 * spans + 1)[1::2]:
+            rows.append((link, centre, 0.0, length / spans / 2, False))
+        rows += [(link, point, 0.0, 0.0, True) for point in (start, end)]
     # The tip counts even where no shape covers it.
     rows.append((len(spec.joints) - 1, np.array(spec.tool.xyz), 0.0, 0.0, True))
     return tuple(np.array(column) for column in zip(*rows, strict=True))
+
+
+def _bare_rods(spec: ArmSpec) -> Iterator[tuple[int, Floats, Floats]]:
+    """What must be there though no shape says so: a link with none, and the shaft out to the tip.
+
+    Each is its link, and a segment in that link's frame [m].
+    """
+    ends = [*(joint.xyz for joint in spec.joints[1:]), spec.tool.xyz]
+    for link, (joint, end) in enumerate(zip(spec.joints, map(np.array, ends), strict=True)):
+        starts = [_nearest_within(capsule, end) for capsule in joint.shapes] or [np.zeros(3)]
+        start = min(starts, key=partial(math.dist, end))
+        is_bare = not joint.shapes or link == len(ends) - 1
+        if is_bare and math.dist(start, end) > ROD_SPACING:
+            yield link, start, end
+
+
+def _nearest_within(capsule: Capsule, point: Floats) -> Floats:
+    start = np.array(capsule.start)
+    axis = capsule.end - start
+    centre = start + axis * np.clip((point - start) @ axis / max(axis @ axis, 1e-18), 0, 1)
+    return centre + (point - centre) * min(capsule.radius / max(math.dist(point, centre), 1e-9), 1)

@@ -15,13 +15,18 @@ from typing import NamedTuple
 import numpy as np
 
 from .arm import STAY
-from .arrays import Floats, Ints
+from .arrays import Flags, Floats, Ints
 from .coasting import HEAVIEST_LOAD, widest_play
 from .collision import ALL, Shapes
 from .limits import JointLimits
 from .servo import Figures
 
-FREE, AT_LIMIT = -1, -2  # Reasons; any other is an index into `Shapes.between`.
+FREE, AT_LIMIT, MALFORMED = -1, -2, -3  # Reasons; any other is an index into `Shapes.between`.
+REASONS = {
+    FREE: None,
+    AT_LIMIT: "a joint is at its limit, or lags too far behind",
+    MALFORMED: "an angle is not a finite number, or an action is not left, stay or right",
+}
 PROBE = 0.001  # For slopes [rad].
 SHORTEST = 0.3  # A step is shortened to this share of itself before any joint is dropped.
 # Shapes are fatter than links, so they overlap before links touch: by at most these, in reaches.
@@ -62,7 +67,7 @@ class Guard:
         self.limits = JointLimits(spec, margin)
         self._slack = np.maximum(margin - control.limit_margin / 2, 0.0)
         self.clearance = control.clearance
-        self._least = np.full(len(shapes.between), control.clearance)  # Of each gap [m].
+        self._least = shapes.least.copy()  # Of each gap [m].
         if touching:
             self._least[shapes.self_gaps] = -SELF_OVERLAP * shapes.chain.reach
             self._least[shapes.table_gaps] = -TABLE_OVERLAP * shapes.chain.reach
@@ -83,8 +88,8 @@ class Guard:
         if self._parting:
             inner = self.shapes.self_gaps
             parted = self._narrowest_self_gaps(angles) - SCRAPE
-            self._least[inner] = parted.clip(self._least[inner], self.clearance)
-            self._parting = bool((self._least[inner] < self.clearance).any())
+            self._least[inner] = parted.clip(self._least[inner], self.shapes.least[inner])
+            self._parting = bool((self._least < self.shapes.least).any())
 
     def _narrowest_self_gaps(self, angles: Floats) -> Floats:
         shapes = self.shapes
@@ -100,6 +105,9 @@ class Guard:
         through if the setpoint froze now.
         """
         size = np.fmin(np.fmax(size, 0.0), self.limits.max_step)
+        usable = np.isfinite(setpoint + angles + sweep[0] + sweep[1]) & (np.abs(action - STAY) <= 1)
+        if not usable.all():
+            return self._check_the_rest(usable.all(axis=1), setpoint, angles, sweep, action, size)
         asked = (action - STAY) * (size[:, None] > 0)
         # A sagging or coasting joint is further along than its setpoint says.
         least = np.minimum(setpoint, sweep[0] + self._slack)
@@ -109,6 +117,24 @@ class Guard:
         if np.count_nonzero(move):
             size = size * self._keep_clear(sweep, move, size, reason)
         return Verdict(move + STAY, size, reason)
+
+    def _check_the_rest(
+        self,
+        sound: Flags,
+        setpoint: Floats,
+        angles: Floats,
+        sweep: Floats,
+        action: Ints,
+        size: Floats,
+    ) -> Verdict:
+        """Stop each arm that is not `sound`, and check the others."""
+        verdict = Verdict(np.full(action.shape, STAY), size * 0, np.full(len(size), MALFORMED))
+        others = self.check(
+            setpoint[sound], angles[sound], sweep[:, sound], action[sound], size[sound]
+        )
+        for whole, part in zip(verdict, others, strict=True):
+            whole[sound] = part
+        return verdict
 
     def _keep_clear(self, sweep: Floats, move: Ints, size: Floats, reason: Ints) -> Floats | float:
         """Drop joints from `move` and fill in `reason`; return the share of the step to take."""
@@ -171,6 +197,6 @@ class Guard:
 
     def explain(self, reason: int) -> str | None:
         """A verdict's reason in words, or None if the move passed unchanged."""
-        if reason in (FREE, AT_LIMIT):
-            return None if reason == FREE else "a joint is at its limit, or lags too far behind"
+        if reason < 0:
+            return REASONS[reason]
         return "link {} would come too near {}".format(*self.shapes.between[reason])

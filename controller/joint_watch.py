@@ -20,6 +20,7 @@ UNLISTED_SAG = 0.04
 # A held servo's load grows faster than this with its lead; if not, the encoder is at fault [1/rad].
 LEAST_STIFFNESS = 1.2
 IDLE_LOAD = 0.1
+NO_SAG = 1e-4  # [rad]
 OVERLOAD = 0.9  # Of the torque limit, throughout STALL_TIME.
 DRAG_TIME = 1.0  # The slowest servo has caught up with any setpoint older than this [s].
 WRONG_WAY = 0.12  # Beyond every setpoint of the last DRAG_TIME, plus play and sag [rad].
@@ -82,7 +83,8 @@ class JointWatch:
     def held_up(self, sag: float) -> bool:
         """Whether it strains, still and off its setpoint, on the side away from its `sag`."""
         offset = self._angles[-1] - self._setpoints[-1]
-        off = offset * sag <= 0 and abs(offset) > SLIGHT_LEAD + self._play
+        sags_there = offset * sag > 0 and abs(sag) > NO_SAG
+        off = abs(offset) > SLIGHT_LEAD + self._play and not sags_there
         return off and self._loads[-1] > IDLE_LOAD and self.still()
 
     def _motion(self, ticks: int) -> float:
@@ -106,14 +108,15 @@ class JointWatch:
         return None
 
     def _stall(self, load: float | None) -> Fault | None:
-        if not self.trailing() or (motion := self._motion(self._stall_ticks)) > STALL_MOTION:
+        if not self.trailing() or self._motion(self._stall_ticks) > STALL_MOTION:
             return None
         angle = self._angles[-1]
         setpoints = list(self._setpoints)[-self._led_ticks :]
         lead = max(min(setpoints) - angle, angle - max(setpoints))
         if lead <= self.stall_lead:
             return None
-        cause = Cause.ENCODER_FROZEN if motion == 0 and self._effortless(load) else Cause.STALL
+        frozen = self._motion(self._led_ticks) == 0 and self._effortless(load)
+        cause = Cause.ENCODER_FROZEN if frozen else Cause.STALL
         return Fault(cause, self.name, f"{lead:.3g} rad behind")
 
     def _effortless(self, load: float | None) -> bool:

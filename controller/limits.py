@@ -1,6 +1,7 @@
 """Limits that concern one joint at a time: range, speed and lead."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -17,6 +18,25 @@ def check_command(action: Ints, size: float, joints: int) -> None:
         raise InputError(f"An action is 0, 1 or 2 for each of {joints} joints, not {action}.")
     if not 0 <= size < math.inf:
         raise InputError(f"A step size is a finite number of radians, 0 or more, not {size}.")
+
+
+def checked_pose(spec: ArmSpec, angles: Sequence[float] | Floats) -> Floats:
+    """`angles` [rad] as an array, or InputError unless each lies within its limits or at rest."""
+    malformed = InputError(f"A pose is {len(spec.joints)} finite angles in radians.")
+    try:
+        pose = np.array(angles, dtype=float)
+    except (TypeError, ValueError) as error:
+        raise malformed from error
+    if pose.shape != (len(spec.joints),) or not np.isfinite(pose).all():
+        raise malformed
+    for joint, angle, rest in zip(spec.joints, pose, spec.rest, strict=True):
+        if not min(joint.lower, rest) <= angle <= max(joint.upper, rest):
+            advice = " Angles are in radians, not degrees." if abs(angle) > math.tau else ""
+            raise InputError(
+                f"Joint {joint.name} cannot go to {angle:g} rad: its limits are "
+                f"{joint.lower:g} to {joint.upper:g}.{advice}"
+            )
+    return pose
 
 
 class JointLimits:

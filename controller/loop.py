@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, suppress
 from types import TracebackType
 from typing import Self
@@ -17,7 +17,7 @@ from .collision import Shapes
 from .errors import Cause, Fault, InputError, SafetyStop
 from .guard import Guard
 from .joint_watch import DRAG_TIME, STALL_TIME
-from .limits import check_command
+from .limits import check_command, checked_pose
 from .observer import Observer
 from .signals import stop_on_signals
 from .stopping import leave_holding
@@ -266,15 +266,17 @@ class Loop:
             self._folded = bool(clearance < self.guard.clearance)
         return self._folded
 
-    def move_to(self, angles: Floats, speed: float = 0.5) -> bool:
+    def move_to(self, angles: Sequence[float] | Floats, speed: float = 0.5) -> bool:
         """Move the setpoint to `angles` [rad], each joint at `speed` [rad/s], and let it arrive.
 
-        Returns False if the guard stopped it short, as near as it could get.
+        Returns False if the guard stopped it short, as near as it could get. A pose outside the
+        joints' limits raises InputError before anything moves.
         """
         control = self.spec.control
+        angles = checked_pose(self.spec, angles)
+        if not speed > 0:
+            raise InputError(f"A speed is above 0 rad/s, not {speed:g}.")
         stride = min(speed * self.spec.period, control.max_step)
-        if np.shape(angles) != self.stay.shape or not (np.isfinite(angles).all() and stride > 0):
-            raise InputError(f"A pose is {len(self.stay)} finite angles, at a speed above 0.")
 
         still = 0
         while still * self.spec.period < STILL_TIME:

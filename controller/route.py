@@ -28,10 +28,10 @@ def find_route(guard: Guard, start: Floats, goal: Floats) -> Floats | None:
     shapes = guard.shapes
     ends = shapes.gaps(shapes.chain.frames(np.array([escape[-1], goal]))).min(axis=0)
     for room in (ROOMY * shapes.chain.reach, 0.0):
-        wanted = np.full_like(ends, guard.clearance + SPARE / 2)
+        wanted = shapes.least + SPARE / 2
         wanted[shapes.self_gaps.stop :] += room
         # The two ends are given, so a route asks for no more room than they have.
-        planner = _Planner(guard, np.minimum(wanted, np.maximum(ends - SPARE, guard.clearance)))
+        planner = _Planner(guard, np.minimum(wanted, np.maximum(ends - SPARE, shapes.least)))
         if corners := planner.connect(escape[-1], goal):
             return np.array(escape + planner.shorten(corners)[1:])
     return None
@@ -71,7 +71,7 @@ def _search(guard: Guard, start: Floats, steps: int) -> list[Floats] | None:
 def _crowding(guard: Guard, poses: Floats) -> Floats:
     """The sum of what every gap lacks [m], for `poses` [..., N]."""
     gaps = guard.shapes.gaps(guard.shapes.chain.frames(poses))
-    return np.maximum(guard.clearance + SPARE - gaps, 0).sum(axis=-1)
+    return np.maximum(guard.shapes.least + SPARE - gaps, 0).sum(axis=-1)
 
 
 def _moves(guard: Guard, pose: Floats, steps: int) -> Floats:

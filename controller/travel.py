@@ -70,7 +70,7 @@ class Travel:
         shapes = self._loop.shapes
         gaps = shapes.gaps(shapes.chain.frames(poses))
         gaps[:, shapes.keep_out_gaps] -= 2 * ROOMY * shapes.chain.reach
-        is_open = (gaps >= self._loop.guard.clearance + SPARE / 2).all(axis=1)
+        is_open = (gaps >= shapes.least + SPARE / 2).all(axis=1)
         crowded = np.flatnonzero(~is_open)
         return len(poses) - 1 - int(crowded.max(initial=-1))
 

@@ -16,6 +16,7 @@ from .bullet_model import urdf_text
 from .world import World, silenced
 
 SOLVER_ITERATIONS = 200  # A cap: the solver leaves once it has converged.
+SKIN = 1e-4  # [m]
 TABLE_DEPTH = 1.0  # [m]
 
 
@@ -132,15 +133,21 @@ class BulletSimulator(BatchedSimulator):
         return Contacts(*np.array(found).T)
 
     def _contacts(self, row: int, target: Floats) -> tuple[bool, bool, bool, bool]:
-        closest, body, shapes = self.world.getClosestPoints, self.bodies[row], self.shapes
+        closest = self.world.getClosestPoints
+        body = self.bodies[row]
+        shapes = self.shapes
         first_tool_link = len(self._joints) - self.spec.tool.links
         on_ball = closest(body, -1, 0.0, collisionShapeB=self._ball, collisionShapePositionB=target)
         return (
-            any(point[3] in shapes.table_links for point in closest(body, self._tables[row], 0.0)),
+            any(link in shapes.table_links for link in self._touching(body, self._tables[row])),
             any(closest(body, body, 0.0, a, b) for a, b in shapes.link_pairs),
-            any(point[3] >= 0 for box in self._boxes[row] for point in closest(body, box, 0.0)),
+            any(link >= 0 for box in self._boxes[row] for link in self._touching(body, box)),
             any(point[3] < first_tool_link for point in on_ball),
         )
+
+    def _touching(self, body: int, obstacle: int) -> list[int]:
+        """The links of `body` on `obstacle`. The solver holds a link that presses a hair off it."""
+        return [point[3] for point in self.world.getClosestPoints(body, obstacle, SKIN)]
 
     def close(self) -> None:
         self.world.close()

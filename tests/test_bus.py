@@ -5,6 +5,7 @@ import pytest
 from bus_rig import KINDS, Rig, bus_spec
 from msgspec.structs import replace
 
+from armlet import load_arm
 from armlet.controller.drivers import dynamixel as x
 from armlet.controller.drivers import feetech as sts
 from armlet.controller.drivers.bus import BusArm
@@ -350,3 +351,29 @@ def test_relaxing_stops_a_stalled_joint_pushing(rig):
     assert rig.run(arm, 10, action=[2, 1, 1, 1, 1], size=0.04).load[0] > 0.6
     arm.hold(relax=True)
     assert abs(rig.run(arm, 5).load[0]) < 0.05
+
+
+def test_an_uncalibrated_arm_is_refused(rig):
+    with pytest.raises(InputError, match="not calibrated"):
+        BusArm(load_arm("so101"), rig)
+
+
+def test_a_servo_whose_offset_has_changed_is_refused(rig):
+    joints = [replace(j, calibration=replace(j.calibration, offset=77)) for j in rig.spec.joints]
+    with pytest.raises(InputError, match="had 77 when calibrated"):
+        BusArm(replace(rig.spec, joints=tuple(joints)), rig)
+
+
+def test_a_servo_that_takes_no_goals_stops_the_arm(rig):
+    arm = rig.holding()
+    is_goal = is_goal_write(rig)
+    rig.on_request = lambda data: b"" if is_goal(data) else data
+    arm.step(np.array([2, 1, 1, 1, 1]), 0.02)
+    (fault,) = arm.read().faults
+    assert (fault.cause, fault.joint) == (Cause.DEVICE_ERROR, "shoulder_pan")
+
+
+def test_a_step_takes_over_an_arm_that_an_earlier_run_left_holding(rig):
+    rig.holding().close()
+    reading = rig.run(BusArm(rig.spec, rig), 5, action=[2, 1, 1, 1, 1])
+    assert reading.setpoint[0] == pytest.approx(0.1, abs=0.003)

@@ -189,3 +189,50 @@ def test_sparing_wide_gaps_changes_no_verdict(desk7):
             np.testing.assert_allclose(ours, expected)
         blocked += verdict.reason[0] >= 0
     assert 50 < blocked < 550
+
+
+@pytest.mark.parametrize("broken", range(5))
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_number_that_is_not_finite_stops_that_arm_alone(desk7, broken, value):
+    guard = Guard(Shapes(desk7))
+    parts = np.tile(desk7.column("home"), (5, 2, 1))
+    parts[4] = 2
+    parts[broken, 0, 3] = value
+    verdict = guard.check(parts[0], parts[1], parts[2:4], parts[4], np.full(2, 0.02))
+    assert verdict.action.tolist() == [[1] * 7, [2] * 7]
+    assert "not a finite number" in guard.explain(verdict.reason[0])
+
+
+def test_an_action_beyond_right_moves_nothing(desk7):
+    assert check(desk7, desk7.column("home"), only(0, 3))[0] == [0] * 7
+
+
+def test_overlapping_links_may_scrape_only_as_they_part():
+    spec = load_arm("so101")
+    shapes = Shapes(spec)
+    guard = Guard(shapes)
+    deepest = shapes.gaps(shapes.chain.frames(spec.rest)).min()
+
+    def fold(pose):
+        for _ in range(30):
+            verdict = guard.check(
+                pose, pose, np.stack([pose] * 2), np.array([[1, 1, 2, 1, 1]]), size
+            )
+            pose = pose + (verdict.action - 1) * verdict.size
+        return shapes.gaps(shapes.chain.frames(pose))[0, shapes.self_gaps].min()
+
+    size = np.array([0.01])
+    lifted = (spec.rest - [0, 0, 0.15, 0.5, 0])[None]
+    guard.start_at(spec.rest)
+    assert deepest - 0.0035 < fold(lifted) < -0.01
+    for _ in range(2):
+        guard.follow(spec.column("home"))
+    assert fold(spec.column("home")[None] - [0, 1.2, -1.0, 0.5, 0]) > 0.002
+
+
+def test_an_arm_that_lies_down_may_touch_the_table_but_no_box(desk7):
+    pose = above_table(desk7, 0.001)[None]
+    asked = pose, pose, np.stack([pose] * 2), np.array([only(1, 1)]) + 1, np.array([0.005])
+    assert Guard(Shapes(desk7), touching=True).check(*asked).action[0, 1] == 2
+    mat = replace(desk7, keep_out=(KeepOut((0.1, -0.5, -0.1), (0.5, 0.5, 0.0)),))
+    assert Guard(Shapes(mat), touching=True).check(*asked).action[0, 1] == 1

@@ -258,3 +258,58 @@ def test_no_blas_thread_is_left_to_spin_between_ticks(arm):
         with Loop(arm):
             assert threads() <= {1}
         assert threads() == before
+
+
+@pytest.mark.parametrize(
+    ("pose", "speed", "words"),
+    [
+        ([30, 0, 0, 1, 0, 0, 0], 0.5, "base_yaw cannot go to 30 rad.*not degrees"),
+        ([0, -1.51, 0, 1, 0, 0, 0], 0.5, "shoulder cannot go"),
+        ([0, 0, 0], 0.5, "7 finite angles"),
+        ([np.nan] * 7, 0.5, "7 finite angles"),
+        ("home", 0.5, "7 finite angles"),
+        ([0, 0, 0, 1, 0, 0, 0], np.nan, "speed"),
+    ],
+)
+def test_a_bad_joint_move_is_refused_before_anything_moves(arm, pose, speed, words):
+    with Loop(arm) as loop, pytest.raises(InputError, match=words):
+        loop.move_to(pose, speed)
+    assert loop.ticks == 0
+
+
+@pytest.mark.parametrize("port", ["batched", "mock"])
+def test_a_rising_arm_keeps_off_a_box_overhead(port):
+    spec = replace(load_arm("so101"), keep_out=(KeepOut((-1, -1, 0.36), (1, 1, 0.5)),))
+    with armlet.open_port(port, spec, physics="batched") as (arm, plant):
+        plant.place(spec.column("home"))
+        shapes = plant.simulator.shapes
+        gaps = []
+        with Loop(
+            arm, listeners=[lambda _: gaps.append(shapes.gaps(plant.simulator.frames))]
+        ) as loop:
+            loop.move_to([0, 0.5, 0.3, 0.5, 0], 0.8)
+            assert not loop.move_to([0, -1.7, -1, -1, 0], 0.8)
+    assert np.array(gaps)[..., shapes.keep_out_gaps].min() > 0.002
+
+
+@pytest.mark.parametrize(("seconds", "starts"), [(0.1, True), (5, False)])
+def test_only_a_lasting_heat_keeps_a_run_from_starting(desk7, seconds, starts):
+    with on_mock(desk7, "feetech", f"heat-spike:for={seconds}") as (arm, plant):
+        with suppress(SafetyStop), Loop(arm):
+            pass
+        assert plant.powered.all() == starts
+
+
+def test_a_stop_that_comes_before_the_start_enables_nothing(arm):
+    loop = Loop(arm)
+    loop.stop.set()
+    with pytest.raises(SafetyStop, match="interrupted"), loop:
+        pass
+    assert not arm.read().enabled
+
+
+def test_a_pause_waits_only_so_long_for_a_joint_that_creeps(arm, monkeypatch):
+    with Loop(arm) as loop:
+        monkeypatch.setattr(loop.supervisor, "led", lambda _: np.True_)
+        loop.pause()
+    assert loop.ticks == 26
