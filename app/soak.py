@@ -1,25 +1,29 @@
-"""The soak: random and hostile policies against the guard, judged by the simulator's contacts."""
+"""The soak: random and hostile policies against the guard, judged on the true arm."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
-from ..controller.arm import STAY
-from ..controller.arrays import Floats, Ints
+from ..controller.arm import Arm
+from ..controller.arrays import Flags, Floats
 from ..controller.errors import SafetyStop
-from ..controller.loop import Decide, Loop
+from ..controller.loop import Loop
 from ..controller.spec import ArmSpec
 from ..controller.workspace import require_clear_home
 from ..sim.plant import Plant, best_physics
 from ..sim.servo_draws import hobby_servos
+from .hostile import hostile_policy, with_random_boxes
 from .ports import open_port
 
-TICKS_PER_ARM = 5000  # Then the servos and the payload are drawn again.
+TICKS_PER_ARM = 2000  # Then the boxes, the servos and the payload are drawn again.
 SPELL = (10, 150)  # Ticks under one policy.
-PROBE = 1e-3  # [rad]
 NOWHERE = np.full(3, 1e3)  # A target that nothing can touch.
+
+# Looks at the true arm: its narrowest gap [m], and what it violates.
+Judge = Callable[[], tuple[float, list[str]]]
 
 
 @dataclass
@@ -31,64 +35,52 @@ class SoakResult:
     stops: list[str] = field(default_factory=list)  # Nothing is broken, so each is a false alarm.
 
 
-def hostile_policy(loop: Loop, rng: np.random.Generator) -> Decide:
-    """One of: jitter, a straight run, a rocking run, or steepest descent on one of the gaps."""
-    joints, shapes = loop.chain.count, loop.shapes
-    size = loop.spec.control.max_step * rng.choice([0.1, 0.5, 1.0, 1.0, 10.0])
-    heading = rng.integers(-1, 2, joints)
-    kind = rng.choice([shapes.table_gaps, shapes.self_gaps, shapes.keep_out_gaps])  # type: ignore[arg-type]
-    gaps = range(len(shapes.between))
-    gap = rng.choice(gaps[kind] or gaps or [0])
-    probes = PROBE * np.eye(joints + 1, joints, -1)
-    beat, recklessness = rng.integers(1, 12), rng.choice([0.0, 0.3])
-
-    def descend(angles: Floats) -> Ints:
-        widths = shapes.gaps(loop.chain.frames(angles + probes))[:, gap]
-        downhill = np.sign((widths[0] - widths[1:]).round(9)).astype(int)
-        return np.where(rng.random(joints) < recklessness, heading, downhill)
-
-    move = [
-        lambda _: rng.integers(-1, 2, joints),
-        lambda _: heading,
-        lambda angles: descend(angles) * (1 if loop.ticks // beat % 3 else -1),
-        descend,
-        descend,
-    ][rng.integers(5 if gaps else 2)]
-    return lambda angles: (STAY + move(angles), size)
-
-
 def soak(spec: ArmSpec, ticks: int, seed: int = 0) -> Iterator[SoakResult]:
     """Yield the running result after each simulated arm.
 
-    The guard knows only `spec`. Arms with lag compensation get servos from the whole hobby range.
+    Each has boxes of its own, which the guard is told of. One with lag compensation also gets
+    servos from the whole hobby range, which the guard is not told of.
     """
     require_clear_home(spec)
-    rng, result = np.random.default_rng(seed), SoakResult()
+    rng = np.random.default_rng(seed)
+    result = SoakResult()
     while result.ticks < ticks:
-        truth = hobby_servos(spec, rng) if spec.control.compensate else spec
-        with open_port(best_physics(), spec, truth=truth, seed=result.ticks) as (arm, plant):
+        known = with_random_boxes(spec, rng)
+        truth = hobby_servos(known, rng) if spec.control.compensate else known
+        with open_port(best_physics(), known, truth=truth, seed=result.ticks) as (arm, plant):
             assert plant
             plant.place(spec.column("home"))
-            try:
-                with Loop(arm) as loop:
-                    _torment(loop, plant, rng, min(result.ticks + TICKS_PER_ARM, ticks), result)
-            except SafetyStop as stop:
-                if loop.stop.is_set():
-                    raise
-                result.stops.append(str(stop))
+            end = min(result.ticks + TICKS_PER_ARM, ticks)
+            torment(arm, partial(_judge, plant), rng, end, result)
         yield result
 
 
-def _torment(
-    loop: Loop, plant: Plant, rng: np.random.Generator, end: int, result: SoakResult
-) -> None:
-    lower, upper, simulator = loop.spec.column("lower"), loop.spec.column("upper"), plant.simulator
-    while result.ticks < end:
-        policy = hostile_policy(loop, rng)
-        for _ in range(min(int(rng.integers(*SPELL)), end - result.ticks)):
-            result.ticks += 1
-            result.blocked += loop.tick(policy).blocked is not None
-            result.nearest = min(result.nearest, float(loop.shapes.clearance(simulator.frames)[0]))
-            found = plant.contacts(NOWHERE)._asdict()
-            found["limit"] = (plant.angles < lower) | (plant.angles > upper)
-            result.violations.update(name for name, flags in found.items() if flags.any())
+def torment(arm: Arm, judge: Judge, rng: np.random.Generator, end: int, result: SoakResult) -> None:
+    """Drive `arm` with one hostile policy after another, until `result` has `end` ticks."""
+    loop = Loop(arm)
+    try:
+        with loop:
+            while result.ticks < end:
+                policy = hostile_policy(loop, rng)
+                for _ in range(min(int(rng.integers(*SPELL)), end - result.ticks)):
+                    result.ticks += 1
+                    result.blocked += loop.tick(policy).blocked is not None
+                    gap, violations = judge()
+                    result.nearest = min(result.nearest, gap)
+                    result.violations.update(violations + ["no gap"] * (gap <= 0))
+    except SafetyStop as stop:
+        if loop.stop.is_set():
+            raise
+        result.stops.append(str(stop))
+
+
+def _judge(plant: Plant) -> tuple[float, list[str]]:
+    simulator = plant.simulator
+    gap = float(simulator.shapes.gaps(simulator.frames).min(initial=np.inf))
+    found = plant.contacts(NOWHERE)._asdict()
+    found["limit"] = past_limits(plant.spec, plant.angles)
+    return gap, [name for name, flags in found.items() if flags.any()]
+
+
+def past_limits(spec: ArmSpec, angles: Floats) -> Flags:
+    return (angles < spec.column("lower")) | (angles > spec.column("upper"))

@@ -1,25 +1,32 @@
 """The shipped so101 policy on the twin, judged by the twin's true state. The host is told nothing.
 
-python benchmarks/on_twin.py --model so101.xml [targets] [starts] [park] [--kit VOLTS GAIN]
+python benchmarks/on_twin.py --model so101.xml [PART...] [--kit VOLTS GAIN] [--count N]
+
+Parts: targets, starts, far-starts, park, soak.
 """
 
 import argparse
 import tempfile
 from collections import Counter
 from contextlib import chdir
+from functools import partial
 
 import numpy as np
-from twin_rig import KITS, draw_twin, plug_in
+from judges.twin import TABLE
+from twin_rig import KITS, as_block, draw_twin, plug_in
 
 from armlet import Loop, Reacher, SafetyStop, load_arm, load_policy
 from armlet.app.bringup.park import park
-from armlet.controller.collision import Shapes
+from armlet.app.hostile import with_random_boxes
+from armlet.app.soak import TICKS_PER_ARM, SoakResult, past_limits, torment
+from armlet.controller.collision import Shapes, box_distance
 from armlet.controller.reacher import SETTLE_TIME
 from armlet.controller.workspace import draw_targets
 
 TOLERANCE = 0.005  # [m]
 TIMEOUT = 8.0  # [s]
 LOW = 0.04  # A quarter of the targets lie under this height [m].
+FIRST_TARGET = np.array([0.25, -0.1, 0.1])  # The one in docs/so101.md [m].
 FIRST_TARGET_TIME = 5.0  # From opening the port [s].
 SNAPSHOT_TIME = 0.02  # [s]
 SETTLED_SNAPSHOTS = round(SETTLE_TIME / SNAPSHOT_TIME)
@@ -85,9 +92,10 @@ def rest_pose(rng):
     return [pan, lift, elbow, wrist, roll, -0.1]
 
 
-def starts(model, kit, count, rng):
+def starts(model, kit, count, rng, first=None):
+    """From rest to `target`, or to targets anywhere in the workspace."""
     times = []
-    for target in mixed_targets(count, rng):
+    for target in mixed_targets(count, rng) if first is None else [first] * count:
         twin = draw_twin(model, kit, rng, pose=rest_pose(rng))
         start = twin.angles.round(2)
         arm, _ = plug_in(twin)
@@ -139,7 +147,61 @@ def parks(model, kit, count, rng):
     )
 
 
-PARTS = {"targets": (targets, 1000), "starts": (starts, 34), "park": (parks, 10)}
+def mesh_gap(twin, boxes):
+    """From the true meshes' outermost vertices to the table and the boxes [m]."""
+    data = twin.data
+    points = np.concatenate(
+        [
+            vertices @ data.geom_xmat[geom].reshape(3, 3).T + data.geom_xpos[geom]
+            for geom, vertices in twin._hulls.items()
+        ]
+    )
+    gaps = [box_distance(points.T, box, float).min() for box in boxes]
+    return float(min([points[:, 2].min() - TABLE, *gaps]))
+
+
+def judge(twin, spec):
+    touched = set().union(*(snapshot["touching"] for snapshot in twin.trace))
+    twin.trace.clear()
+    violations = [" on ".join(pair) for pair in touched]
+    violations += ["limit"] * int(past_limits(spec, twin.angles[:5]).any())
+    return mesh_gap(twin, spec.keep_out), violations
+
+
+def carry_home(twin, arm, link):
+    """Switch the arm on in its home pose, where a hand holds it until then."""
+    home = [*arm.spec.column("home"), -0.1]
+    link.in_hand = home
+    arm.enable()
+    link.in_hand = None
+    link.wait(1.0)
+    twin.trace.clear()
+
+
+def soak(model, kit, count, rng):
+    result = SoakResult()
+    while result.ticks < count:
+        spec = with_random_boxes(load_arm("so101"), rng)
+        blocks = [as_block(box) for box in spec.keep_out]
+        twin = draw_twin(model, kit, rng, blocks=blocks)
+        arm, link = plug_in(twin, spec)
+        carry_home(twin, arm, link)
+        end = min(result.ticks + TICKS_PER_ARM, count)
+        torment(arm, partial(judge, twin, spec), rng, end, result)
+    return (
+        f"{result.ticks} ticks, {result.blocked} blocked; "
+        f"narrowest gap {result.nearest * 1000:.1f} mm; violations {dict(result.violations)}; "
+        f"stops {result.stops}"
+    )
+
+
+PARTS = {
+    "targets": (targets, 1000),
+    "starts": (partial(starts, first=FIRST_TARGET), 34),
+    "far-starts": (starts, 34),
+    "park": (parks, 10),
+    "soak": (soak, 33_334),
+}
 
 
 def main():

@@ -1,7 +1,7 @@
 """The twin on a virtual clock, with the arm file that `calibrate --from-lerobot` makes for it."""
 
 import numpy as np
-from judges.twin import Block, Twin
+from judges.twin import TABLE, Block, Twin
 from msgspec.structs import replace
 
 from armlet.controller.arm_file import load_arm
@@ -20,9 +20,13 @@ class TwinLink:
     def __init__(self, twin):
         self.twin = twin
         self.clock = VirtualClock()
+        self.in_hand = None  # A pose in which a hand holds the arm.
         self._replies = b""
 
     def write(self, data):
+        if self.in_hand is not None:
+            self.twin.exchange(b"", self.clock.now())
+            self.twin.place(self.in_hand)
         self._replies += self.twin.exchange(data, self.clock.now())
 
     def read(self, count, deadline):
@@ -48,11 +52,11 @@ def draw_twin(model, kit, rng, **options):
     return Twin(model, *kit, delay=delay, backlash=backlash, **options)
 
 
-def as_block(box, table):
-    """A keep-out box as a solid one for the twin, over a table at the height `table` [m]."""
+def as_block(box):
+    """A keep-out box as a solid one for the twin."""
     x, y, _ = np.add(box.lower, box.upper) / 2
     size = tuple(np.subtract(box.upper, box.lower))
-    return Block(x, y, size=size, lift=box.lower[2] - table, fixed=True)
+    return Block(x, y, size=size, lift=box.lower[2] - TABLE, fixed=True)
 
 
 def plug_in(twin, arm="so101", link=None):

@@ -18,7 +18,7 @@ def command(
     seed: options.Seed = 0,
     json: options.Json = False,
 ) -> int:
-    """Attack the guard in simulation with random and hostile policies.
+    """Attack the guard in simulation with random boxes and hostile policies.
 
     Exit status 3 if a joint passed its limit, a link touched the table, another link or a keep-out
     box, or the supervisor raised a false alarm.
