@@ -3,6 +3,7 @@
 import os
 
 from ..controller.errors import InputError
+from ..controller.printable import printable
 
 SIMULATED_PORTS = ("pybullet", "batched", "mock")
 
@@ -12,7 +13,7 @@ def ask(question: str) -> str:
     source, sink = ("CONIN$", "CONOUT$") if os.name == "nt" else ("/dev/tty", "/dev/tty")
     try:
         with open(source) as keyboard, open(sink, "w") as screen:  # noqa: PTH123
-            print(question, end=" ", file=screen, flush=True)
+            print(printable(question), end=" ", file=screen, flush=True)
             return keyboard.readline().strip()
     except OSError as error:
         raise InputError(

@@ -7,7 +7,9 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Protocol
 
+from ...controller.descriptors import wait_ready
 from ...controller.errors import InputError
+from ...controller.printable import printable, printable_lines
 
 ENTER, LEFT, RIGHT, UP, DOWN = "enter", "left", "right", "up", "down"
 NAMES = {"\n": ENTER, "\r": ENTER, " ": ENTER}
@@ -51,10 +53,10 @@ if sys.platform == "win32":
             return keys
 
         def say(self, text: str) -> None:
-            print(f"\r{text:79}", file=sys.stderr)
+            print(f"\r{printable_lines(text):79}", file=sys.stderr)
 
         def show(self, text: str) -> None:
-            print(f"\r{text[:79]:79}", end="", file=sys.stderr)
+            print(f"\r{printable(text)[:79]:79}", end="", file=sys.stderr)
 
     @contextmanager
     def _open_terminal() -> Iterator[Keyboard]:
@@ -63,7 +65,6 @@ if sys.platform == "win32":
         yield _Terminal()
 
 else:
-    import select
     import termios
     import tty
 
@@ -72,7 +73,7 @@ else:
             self._descriptor = descriptor
 
         def keys(self, timeout: float) -> list[str]:
-            if not select.select([self._descriptor], [], [], timeout)[0]:
+            if not wait_ready(self._descriptor, timeout):
                 return []
             with suppress(OSError):
                 if typed := os.read(self._descriptor, 4096):
@@ -80,10 +81,10 @@ else:
             return ["q"]  # The terminal has gone.
 
         def say(self, text: str) -> None:
-            self._write(f"{text}\n")
+            self._write(f"{printable_lines(text)}\n")
 
         def show(self, text: str) -> None:
-            self._write(text[:79])
+            self._write(printable(text)[:79])
 
         def _write(self, text: str) -> None:
             # A paused terminal loses the text, which is better than holding up the arm's loop.

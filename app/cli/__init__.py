@@ -10,6 +10,7 @@ from contextlib import suppress
 from cyclopts import App, CycloptsError, Group, Parameter
 
 from ...controller.errors import ArmletError, InputError, SafetyStop
+from ...controller.printable import printable
 from .streams import standard_streams
 
 BAD_INPUT, STOPPED = 2, 3
@@ -86,5 +87,5 @@ def _run(arguments: Sequence[str]) -> int:
 
 def _fail(message: str, status: int) -> int:
     with suppress(OSError):
-        print("armlet:", " ".join(message.split()), file=sys.stderr)
+        print("armlet:", printable(" ".join(message.split())), file=sys.stderr)
     return status

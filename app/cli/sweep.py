@@ -31,9 +31,7 @@ def command(
     ray
         The address of a Ray cluster to run on, in place of this machine's cores.
     """
-    from rich.console import Console
-
-    from .output import messages, print_json, results
+    from .output import PlainConsole, messages, print_json, results
 
     require("matplotlib", "report")
     require("torch", "train")
@@ -51,7 +49,9 @@ def command(
     if json:
         print_json({"metric": sweep.metric, "rows": rows})
     else:
-        Console(width=1000).print(summary_table(sweep, rows))  # Never cuts a label short.
+        wide = PlainConsole(stderr=False)
+        wide.width = 1000  # Never cuts a label short.
+        wide.print(summary_table(sweep, rows))
         results.print(f"Wrote {out / TABLE_FILE} and {out / PLOT_FILE}.")
     if failed := sum(row["failed"] for row in rows):
         raise ArmletError(f"{failed} of {len(outcomes)} trials failed. Run again to retry them.")

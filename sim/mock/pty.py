@@ -1,12 +1,12 @@
 """A mock device behind a pseudo-terminal, which hosts open like any serial port."""
 
 import os
-import select
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from threading import Event
 
+from ...controller.descriptors import wait_ready
 from ...controller.errors import InputError
 from .device import Device
 from .wire import Wire
@@ -34,7 +34,7 @@ class PtyServer:
         wire = self.wire
         while not stop.is_set():
             wait = min(max(wire.next_event() - time.monotonic(), 0.0), IDLE_POLL)
-            if select.select([self._ours], [], [], wait)[0]:
+            if wait_ready(self._ours, wait):
                 with suppress(BlockingIOError):  # A host that opens the port flushes it.
                     wire.write(os.read(self._ours, 4096), time.monotonic())
             else:
