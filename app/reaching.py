@@ -18,7 +18,7 @@ def reaching(
     arm: str | Path | None = None,
     *,
     tolerance: float | None = None,
-    record: Path | None = None,
+    record: str | Path | None = None,
 ) -> Iterator[Reacher]:
     """`armlet run` from Python: enable the arm on `port` and yield a Reacher. It does not ask."""
     model = load_policy(policy)

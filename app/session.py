@@ -23,7 +23,7 @@ def new_recording_path() -> Path:
     return RECORDINGS / f"{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}-{next(_numbers)}.mcap"
 
 
-def recorder_for(arm: Arm, path: Path | None = None, **facts: str) -> Recorder:
+def recorder_for(arm: Arm, path: str | Path | None = None, **facts: str) -> Recorder:
     """For `path`, or a new file in runs/recordings. Raises InputError if it cannot be written."""
     patient = isinstance(arm.clock, VirtualClock)  # A simulator can outrun the writing.
     return Recorder(path or new_recording_path(), arm.spec, patient=patient, **facts)
@@ -32,7 +32,7 @@ def recorder_for(arm: Arm, path: Path | None = None, **facts: str) -> Recorder:
 @contextmanager
 def recorded_loop(
     arm: Arm,
-    path: Path | None = None,
+    path: str | Path | None = None,
     *,
     listeners: Iterable[Listener] = (),
     stop: threading.Event | None = None,

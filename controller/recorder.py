@@ -10,12 +10,15 @@ from collections import deque
 from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
 import msgspec
+import numpy as np
 from mcap.writer import IndexType, Writer
+from numpy.typing import ArrayLike
 
 from .errors import InputError
+from .printable import printable
 from .spec import ArmSpec
 from .tick import Tick
 
@@ -25,6 +28,10 @@ METADATA_NAME = "armlet"
 FLUSH_PERIOD = 0.25  # [s]
 BACKLOG = 20_000  # Ticks kept while the disk is slow; older ones are dropped.
 CLOSE_TIMEOUT = 5.0  # [s]
+
+
+def _listed(values: ArrayLike | None) -> Any:
+    return None if values is None else np.asarray(values, dtype=float).tolist()
 
 
 class TickMessage(msgspec.Struct, omit_defaults=True):
@@ -52,8 +59,6 @@ class TickMessage(msgspec.Struct, omit_defaults=True):
     @classmethod
     def of(cls, tick: Tick) -> "TickMessage":
         reading = tick.reading
-        optional = (tick.target, reading.load, reading.temperature, reading.voltage)
-        target, load, heat, volts = (None if part is None else part.tolist() for part in optional)
         return cls(
             index=tick.index,
             time=float(tick.time),
@@ -66,11 +71,11 @@ class TickMessage(msgspec.Struct, omit_defaults=True):
             asked_size=float(tick.asked_size),
             sent=tick.sent.tolist(),
             sent_size=tick.sent_size,
-            target=target,
-            load=load,
-            temperature=heat,
-            voltage=volts,
-            feedforward=None if reading.feedforward is None else reading.feedforward.tolist(),
+            target=_listed(tick.target),
+            load=_listed(reading.load),
+            temperature=_listed(reading.temperature),
+            voltage=_listed(reading.voltage),
+            feedforward=_listed(reading.feedforward),
             blocked=tick.blocked,
             fault=str(tick.fault) if tick.fault else None,
         )
@@ -83,9 +88,13 @@ class Recorder:
     A `patient` one holds the loop up rather than drop a tick, which only simulated time allows.
     """
 
-    def __init__(self, path: Path, spec: ArmSpec, *, patient: bool = False, **facts: str) -> None:
-        self.path, self._patient = path, patient
-        self.error: OSError | None = None
+    def __init__(
+        self, path: str | Path, spec: ArmSpec, *, patient: bool = False, **facts: str
+    ) -> None:
+        self.path = path = Path(path)
+        self.error: Exception | None = None
+        self._patient = patient
+        self._dropped = 0
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             self._file = path.open("xb")
@@ -102,6 +111,8 @@ class Recorder:
         self._ticked = True
         while self._patient and len(self._waiting) >= BACKLOG and self._thread.is_alive():
             time.sleep(FLUSH_PERIOD)
+        if len(self._waiting) >= BACKLOG:
+            self._dropped += 1
         self._waiting.append(tick)
 
     def __enter__(self) -> Self:
@@ -113,6 +124,10 @@ class Recorder:
     ) -> None:
         self._closing.set()
         self._thread.join(CLOSE_TIMEOUT)
+        if self._thread.is_alive():
+            _warn(f"the recording {self.path} may be cut short: the disk is too slow.")
+        elif self._dropped and not self.error:
+            _warn(f"the recording {self.path} lacks {self._dropped} ticks: the disk was too slow.")
         # A run that was refused must not take up the name that the next try will want.
         if isinstance(error, InputError) and not self._ticked:
             with suppress(OSError):
@@ -139,9 +154,15 @@ class Recorder:
                         data = msgspec.json.encode(TickMessage.of(tick))
                         writer.add_message(channel, stamp, data, stamp, tick.index % 2**32)
                 writer.finish()  # type: ignore[no-untyped-call]
-        except OSError as error:
+        except Exception as error:  # Nobody else would hear of it from this thread.
             self.error = error
-            print(f"armlet: recording to {self.path} stopped: {error.strerror}.", file=sys.stderr)
+            cause = getattr(error, "strerror", None) or repr(error)
+            _warn(f"recording to {self.path} stopped: {cause}.")
+
+
+def _warn(message: str) -> None:
+    with suppress(OSError):
+        print("armlet:", printable(message), file=sys.stderr)
 
 
 def _schema() -> dict[str, object]:

@@ -29,14 +29,14 @@ class Recording:
         return np.array([getattr(tick, field) for tick in self.ticks], dtype=float)
 
 
-def load_recording(path: Path) -> Recording:
+def load_recording(path: str | Path) -> Recording:
     """Read every whole tick in an MCAP file written by `Recorder`. Raises InputError."""
     facts: dict[str, str] = {}
     ticks, complete = [], False
     decoder = msgspec.json.Decoder(TickMessage)
     try:
         # A file that was cut short ends in the middle of a record, or of a message's JSON.
-        with path.open("rb") as file, suppress(EndOfFile, struct.error, msgspec.DecodeError):
+        with Path(path).open("rb") as file, suppress(EndOfFile, struct.error, msgspec.DecodeError):
             for record in StreamReader(file).records:
                 if isinstance(record, Metadata) and record.name == METADATA_NAME:
                     facts = dict(record.metadata)

@@ -2,6 +2,7 @@ import errno
 import io
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from mcap.reader import make_reader
 
 import armlet
 from armlet import InputError, load_recording
+from armlet.controller.recorder import Recorder
 
 TARGET = (0.25, 0.1, 0.2)
 PATH = Path("run.mcap")
@@ -93,3 +95,42 @@ def test_a_simulator_that_outruns_the_writer_loses_no_tick(monkeypatch):
         reacher.loop.wait(3.0)
     ticks = load_recording(Path("fast.mcap")).ticks
     assert [tick.index for tick in ticks] == list(range(reacher.loop.ticks))
+
+
+def test_paths_may_be_strings_and_a_target_a_tuple():
+    with armlet.reaching("desk7", "batched", record="run.mcap") as reacher:
+        loop = reacher.loop
+        loop.tick(lambda _: (loop.stay, 0.0), TARGET)
+    recording = load_recording("run.mcap")
+    assert recording.complete
+    assert recording.ticks[0].target == list(TARGET)
+
+
+def test_a_tick_that_cannot_be_stored_is_named_and_loses_no_earlier_one(capsys):
+    with armlet.reaching("desk7", "batched", record=PATH) as reacher:
+        loop = reacher.loop
+        loop.tick(lambda _: (loop.stay, 0.0))
+        loop.listeners[0](object())
+    assert "recording to run.mcap stopped: " in capsys.readouterr().err
+    assert len(load_recording(PATH).ticks) == 1
+
+
+def test_dropped_ticks_are_counted(ticks, desk7, monkeypatch, capsys):
+    monkeypatch.setattr("armlet.controller.recorder.BACKLOG", 5)
+    recorder = Recorder("slow.mcap", desk7)
+    for tick in ticks[:8]:  # Its thread has not started, as if the disk were stuck.
+        recorder(tick)
+    with recorder:
+        pass
+    assert "lacks 3 ticks" in capsys.readouterr().err
+    assert len(load_recording("slow.mcap").ticks) == 5
+
+
+def test_a_disk_that_is_still_stuck_at_the_end_is_reported(desk7, monkeypatch, capsys):
+    unstuck = threading.Event()
+    monkeypatch.setattr("armlet.controller.recorder.CLOSE_TIMEOUT", 0.01)
+    monkeypatch.setattr("armlet.controller.recorder.Writer.finish", lambda _: unstuck.wait())
+    with Recorder(PATH, desk7):
+        pass
+    unstuck.set()
+    assert "may be cut short" in capsys.readouterr().err
