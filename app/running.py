@@ -16,7 +16,7 @@ from ..controller.arm import Arm
 from ..controller.arm_file import built_in_arms, load_arm
 from ..controller.arrays import Floats
 from ..controller.clock import RealClock
-from ..controller.errors import Fault, InputError, SafetyStop
+from ..controller.errors import ArmletError, InputError
 from ..controller.following import Follower
 from ..controller.kinematics import Chain
 from ..controller.loop import Loop
@@ -30,6 +30,7 @@ from ..controller.workspace import check_targets
 from ..sim.plant import Plant
 from ..sim.sim_arm import SimArm
 from .consent import SIMULATED_PORTS, confirm_motion
+from .motion_watch import MotionWatch
 from .outputs import require_new
 from .ports import open_port
 from .session import new_recording_path, recorded_loop
@@ -166,7 +167,7 @@ class RunLog:
     tell: Callable[[Outcome], object] = lambda _: None  # Gets each outcome as it comes.
     say: Callable[[str], object] = lambda _: None  # Gets warnings and the panel's address.
     outcomes: list[Outcome] = field(default_factory=list)
-    fault: Fault | None = None
+    error: ArmletError | None = None  # What ended the run early: a SafetyStop, as a rule.
     bad_lines: int = 0
 
     def add(self, outcome: Outcome) -> None:
@@ -188,7 +189,7 @@ class RunLog:
             {**vars(outcome), "error": outcome.error if math.isfinite(outcome.error) else None}
             for outcome in self.outcomes
         ]
-        fault = str(self.fault) if self.fault else None
+        fault = str(self.error) if self.error else None
         return {"targets": targets, "fault": fault, "bad_lines": self.bad_lines}
 
 
@@ -236,20 +237,28 @@ def run_stream(reacher: Reacher, descriptor: int, timeout: float, log: RunLog) -
 
 
 def carry_out(plan: Plan, log: RunLog, *, yes: bool) -> None:
-    """Open the port, get consent and run. Bad input raises InputError; a fault goes in `log`."""
+    """Open the port, get consent and run.
+
+    Raises InputError only if nothing has moved. A fault, or any later error, goes in `log`.
+    """
+    watch = MotionWatch()
     try:
-        with ExitStack() as stack:
+        with watch, ExitStack() as stack:
             arm = stack.enter_context(open_arm(plan.port, plan.spec, dry_run=plan.dry_run))
-            _drive(plan, arm, log, stack, yes=yes or plan.dry_run)
-    except SafetyStop as stop:
-        log.fault = stop.fault
+            _drive(plan, arm, log, stack, watch, yes=yes or plan.dry_run)
+    except InputError:
+        raise
+    except ArmletError as error:
+        log.error = error
         if plan.source == "list":
             log.abandon(plan.points[len(log.outcomes) :], None)
 
 
-def _drive(plan: Plan, arm: Arm, log: RunLog, stack: ExitStack, *, yes: bool) -> None:
+def _drive(
+    plan: Plan, arm: Arm, log: RunLog, stack: ExitStack, watch: MotionWatch, *, yes: bool
+) -> None:
     place = f"{plan.port} (dry run)" if plan.dry_run else plan.port
-    listeners: list[Listener] = []
+    listeners: list[Listener] = [watch]
     panel, stop = None, threading.Event()
     if plan.panel_port is not None:
         panel = stack.enter_context(_panel(plan, plan.panel_port, place, stop))

@@ -5,6 +5,7 @@ import pytest
 from bus_owner import PORT, Typist, plug_in, write_arm
 from bus_rig import Rig
 
+from armlet.controller.errors import InputError
 from armlet.controller.target_file import load_targets
 
 OUT = Path("targets.csv")
@@ -56,3 +57,15 @@ def test_an_arm_with_one_joint_off_is_still_not_dropped_unasked(rig, teach):
     rig.plant.temperature[0] = 80
     assert teach("", "enter", "q")[0] == 2
     assert rig.plant.powered[1:].all()
+
+
+@pytest.mark.parametrize(("key", "confirmation"), [("enter", "Target 2"), ("u", "Took back")])
+def test_only_what_was_saved_is_confirmed(rig, teach, monkeypatch, key, confirmation):
+    def full_disk(*_):
+        raise InputError("No space left on device.")
+
+    monkeypatch.setattr("armlet.app.bringup.teach.write_atomically", full_disk)
+    status, said = teach(*save(rig, rig.spec.column("home")), "", key, "", "q")
+    assert not any(confirmation in line for line in said)
+    assert status == 3
+    assert len(load_targets(OUT, rig.spec)) == 1

@@ -8,6 +8,7 @@ from ...controller.errors import InputError
 from ...controller.files import write_atomically, write_new
 from ...controller.kinematics import Chain
 from ...controller.workspace import check_targets
+from ..motion_watch import MotionWatch
 from .by_hand import QUIT, await_key, make_limp, place_in_words, sound_angles
 from .keyboard import ENTER, Keyboard
 
@@ -32,11 +33,13 @@ def teach(arm: Arm, keyboard: Keyboard, path: Path) -> int:
                 keyboard.say(str(error))
                 continue
             rows.append(",".join(f"{value:.4f}" for value in point))
-            keyboard.say(f"Target {len(rows) - 1}: {rows[-1]}")
+            confirmation = f"Target {len(rows) - 1}: {rows[-1]}"
         elif len(rows) > 1:
-            keyboard.say(f"Took back {rows.pop()}")
+            confirmation = f"Took back {rows.pop()}"
         else:
             continue
-        write(path, "".join(f"{row}\n" for row in rows).encode())
+        with MotionWatch(moved=True):
+            write(path, "".join(f"{row}\n" for row in rows).encode())
         write = write_atomically
+        keyboard.say(confirmation)
     return len(rows) - 1

@@ -25,6 +25,7 @@ def command(*, out: Path | None = None, steps: run_options.Steps = None) -> int:
     require("torch", "train")
     from ...policies.reach_settings import ReachSettings
     from ..demo import drive
+    from ..motion_watch import MotionWatch
     from ..training import train
 
     out = out or Path("runs", time.strftime("demo-%Y%m%d-%H%M%S"))
@@ -36,7 +37,7 @@ def command(*, out: Path | None = None, steps: run_options.Steps = None) -> int:
         f"Trained desk7 in {score['seconds']:.0f} s. On {score['port']}, {score['success']:.0%} of "
         f"{score['episodes']} targets settled within {score['tolerance'] * 1000:g} mm."
     )
-    with messages.status("Reaching in real time"):
+    with MotionWatch(moved=True), messages.status("Reaching in real time"):
         port, outcomes = drive(out / "policy.onnx", out)
     results.print(f"Through the mock serial port {port}:")
     table = Table("target [m]", "result", "error [mm]", "ticks", box=None)

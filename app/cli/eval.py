@@ -53,12 +53,13 @@ def command(
     """
     from rich.progress import track
 
-    from ...controller.errors import SafetyStop, require
+    from ...controller.errors import ArmletError, InputError, require
     from ...controller.policy import load_policy
     from ...controller.reacher import check_tolerance
     from ...controller.tick import Tick
     from ..consent import confirm_motion
     from ..evaluation import Episode, Evaluation, evaluation_targets, play
+    from ..motion_watch import MotionWatch
     from ..outputs import require_new
     from ..ports import open_port
     from ..running import choose_arm
@@ -79,6 +80,7 @@ def command(
     opening: list[Tick] = []
     played: list[Episode] = []
     stop = None
+    watch = MotionWatch()
 
     def keep(tick: Tick) -> None:
         if tick.index < ANIMATED_TICKS:
@@ -89,27 +91,33 @@ def command(
         # A paused terminal would hold up the loop, so a real arm gets no progress bar.
         quiet = plant is None or not messages.is_terminal
         try:
-            with recorded_loop(driven, listeners=[keep], port=port, policy=policy) as loop:
+            with (
+                watch,
+                recorded_loop(driven, listeners=[keep, watch], port=port, policy=policy) as loop,
+            ):
                 playing = play(loop, plant, model, targets, tolerance, timeout)
                 for episode in track(
                     playing, "Reaching", episodes, console=messages, transient=True, disable=quiet
                 ):
                     played.append(episode)
-        except SafetyStop as error:
+        except InputError:
+            raise
+        except ArmletError as error:
             stop = error
     fault = str(stop) if stop else None
     main = Evaluation(spec, policy, port, tolerance, plant is not None, played, fault)
     evaluations = [main]
     try:  # Whatever goes wrong from here on, the arm's own score is not lost.
-        if out and played:
-            main.save(out)
-        if animation and played:
-            save_animation(spec, opening, animation)
-        if stop:
-            raise stop
-        if not json if compare is None else compare:
-            with messages.status("Running the same targets on the simulators and the baselines"):
-                evaluations += rivals(model, main, targets, timeout)
+        with watch:
+            if out and played:
+                main.save(out)
+            if animation and played:
+                save_animation(spec, opening, animation)
+            if stop:
+                raise stop
+            if not json if compare is None else compare:
+                with messages.status("Running the simulators and the baselines too"):
+                    evaluations += rivals(model, main, targets, timeout)
     finally:
         _print(evaluations, episodes, timeout, json=json)
 

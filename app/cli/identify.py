@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from ...controller.errors import ArmletError, InputError
+from ...controller.errors import InputError
 from . import options
 
 POOR_FIT = 1
@@ -41,6 +41,7 @@ def command(
     from ...controller.workspace import require_clear_home
     from .. import identification
     from ..consent import confirm_motion
+    from ..motion_watch import MotionWatch
     from ..outputs import require_editable_arm
     from ..ports import open_port
     from ..session import new_recording_path, recorded_loop
@@ -49,28 +50,24 @@ def command(
     require_editable_arm(file)
     spec = load_arm(file)
     other = identification.load_motion(check, spec) if check else None
+    watch = MotionWatch()
     if recording and not port:
         motion = identification.load_motion(recording, spec)
     elif port and not recording:
         identification.require_same_servos(other, len(spec.joints))
         require_clear_home(spec)
-        with open_port(port, spec) as (arm, _):
+        with watch, open_port(port, spec) as (arm, _):
             confirm_motion(port, f"{spec.name} will go home and wiggle for under a minute", yes=yes)
             recording = new_recording_path()
             messages.print(
                 f"Recording to {recording}; if this ends early, fit it with --recording."
             )
-            with recorded_loop(arm, recording, port=port) as loop:
+            with recorded_loop(arm, recording, listeners=[watch], port=port) as loop:
                 motion = identification.motion_of(spec, identification.wiggle(loop))
     else:
         raise InputError("Give either --port or --recording.")
-    try:
-        with messages.status("Fitting"):
-            found = identification.identify(spec, motion, other)
-    except InputError as error:
-        if port:  # Bad input would promise that nothing has moved.
-            raise ArmletError(str(error)) from error
-        raise
+    with watch, messages.status("Fitting"):
+        found = identification.identify(spec, motion, other)
 
     headings = (
         "joint",
@@ -97,6 +94,7 @@ def command(
     if (worse := found.error >= found.unmodelled_error).any():
         messages.print(f"The fit does not help for {names[worse.argmax()]}; {file} is unchanged.")
         return POOR_FIT
-    identification.save_figures(file, identification.fitted_spec(spec, found))
+    with watch:
+        identification.save_figures(file, identification.fitted_spec(spec, found))
     messages.print(f"Wrote the figures to {file}.")
     return 0

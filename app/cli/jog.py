@@ -16,17 +16,18 @@ def command(arm: options.Arm, *, port: options.Port, yes: options.Yes = False) -
     from ..bringup.jog import jog
     from ..bringup.keyboard import open_keyboard
     from ..consent import SIMULATED_PORTS, confirm_motion
+    from ..motion_watch import MotionWatch
     from ..ports import open_port
     from ..running import Pacer
     from ..session import recorded_loop
 
     spec = load_arm(arm)
     listeners = [Pacer(spec.period)] if port in SIMULATED_PORTS else []
-    with open_port(port, spec) as (driven, _):
+    with MotionWatch() as watch, open_port(port, spec) as (driven, _):
         confirm_motion(port, f"{spec.name} will move as you press keys", yes=yes)
         with (
             open_keyboard("Jogging") as keyboard,
-            recorded_loop(driven, listeners=listeners, port=port) as loop,
+            recorded_loop(driven, listeners=[watch, *listeners], port=port) as loop,
         ):
             jog(loop, keyboard)
     messages.print("The arm is holding; `armlet park` lowers and releases it.")

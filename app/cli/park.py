@@ -1,6 +1,6 @@
 """`armlet park`."""
 
-from ...controller.errors import SafetyStop
+from ...controller.errors import InputError, SafetyStop
 from . import options
 from .output import messages, results
 
@@ -26,21 +26,25 @@ def command(
     from ..bringup.by_hand import has_torque, require_yes
     from ..bringup.park import park, require_rest_pose
     from ..consent import SIMULATED_PORTS, confirm_motion
+    from ..motion_watch import MotionWatch
     from ..ports import open_port
 
     spec = load_arm(arm)
-    with open_port(port, spec) as (driven, _):
+    with MotionWatch() as watch, open_port(port, spec) as (driven, _):
         if release:
             if not yes and port not in SIMULATED_PORTS:
                 require_yes(f"{spec.name} will go limp and fall. Are you supporting it?")
             driven.release()
-        if release or not has_torque(driven.read()):
+        if release or not has_torque(before := driven.read()):
             results.print("Torque is off.")
             return 0
         require_rest_pose(spec)
         confirm_motion(port, f"{spec.name} will go to its rest pose and go limp", yes=yes)
         try:
             obstacle = park(driven, port)
+        except InputError:
+            watch.moved = driven.read().setpoint.tolist() != before.setpoint.tolist()
+            raise
         except SafetyStop:
             messages.print(f"The arm was not released. {BY_HAND}")
             raise

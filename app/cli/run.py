@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter, validators
 
-from ...controller.errors import SafetyStop
 from . import options
 
 if TYPE_CHECKING:
@@ -104,6 +103,6 @@ def _conclude(log: "RunLog", path: Path | None, *, dry_run: bool, json: bool) ->
     summary += f" Bad lines: {log.bad_lines}." if log.bad_lines else ""
     summary += " That was a dry run, in simulation: nothing moved." if dry_run else ""
     messages.print(summary + (f" Recorded in {path}" if path else ""))
-    if log.fault:
-        raise SafetyStop(log.fault)
+    if log.error:
+        raise log.error
     return MISSED if log.bad_lines or log.reached < len(log.outcomes) else 0
