@@ -4,6 +4,7 @@ import struct
 
 from . import protocol as wire
 from .board import Board
+from .calibration import Calibration
 from .joint import Joint
 
 # The most that a host may ask for.
@@ -16,14 +17,8 @@ BURST = 4  # Largest steps that may be saved up, so that a late host can catch u
 SAMPLE_EVERY = 60_000  # At least this often, and whenever the host reads [µs].
 TRIM_AFTER = 1_000_000  # Of a resting setpoint [µs].
 TRIM_SPEED = 10  # [µrad/ms]
-GIVE_UP_AFTER = 2_000_000  # Of a resting setpoint with a joint FAR from it [µs].
+GIVE_UP_AFTER = 2_000_000  # Of a resting setpoint with a joint FAR from it, or a raw pulse [µs].
 FAR = 150_000  # [µrad]
-
-PULSE_SPEED = 400  # While calibrating [ns/ms]: under 1 rad/s on common servos.
-MAX_PULSE_CHANGE = 20_000  # [ns]
-TAP_COUNTS = 8  # A tap ends once the joint has moved this far.
-WRONG_JOINT_COUNTS = 32  # Or another this far.
-TAP_TIME = 400_000  # Or after this long [µs].
 
 
 class Core:
@@ -36,7 +31,7 @@ class Core:
         self.state = wire.OFF
         self.fault, self.fault_joint = wire.NO_FAULT, wire.NO_JOINT
         self.max_step = self.max_lead = self.speed = self.watchdog = 0
-        self.tapping: tuple[int, list[int]] | None = None  # Channel; all counts at the start.
+        self._calibration: Calibration | None = None  # Only while CALIBRATING.
         self._parser = wire.Parser()
         self._sequence: int | None = None
         self._outcome = wire.DONE
@@ -55,8 +50,13 @@ class Core:
             wire.PULSE: self._pulse,
             wire.TAP: self._tap,
             wire.ACKNOWLEDGE: self._acknowledge,
+            wire.UNCONFIGURE: self._unconfigure,
         }
         self._release(b"")
+
+    @property
+    def tapping(self) -> bool:
+        return self._calibration is not None and self._calibration.tap
 
     def poll(self, data: bytes, now: int) -> bytes:
         """Run up to `now` [µs, wrapping at 2^30], obey `data`, and return the replies."""
@@ -66,8 +66,8 @@ class Core:
             self.fault, self.fault_joint = wire.ESTOP, wire.NO_JOINT
         if self._moving and self._silent > self.watchdog:
             self._stop(wire.HOST_SILENT, wire.NO_JOINT)
-        if self.tapping:
-            self._watch_tap(*self.tapping)
+        if self._calibration:
+            self._watch_calibration(self._calibration)
         replies = b""
         for version, kind, sequence, payload in self._parser.feed(data):
             if kind < wire.REPLY:
@@ -84,6 +84,21 @@ class Core:
         self._unsampled = min(self._unsampled + passed, 2 * SAMPLE_EVERY)
         earned = min(passed, 150_000) * self.speed // 1000
         self._budget = min(self._budget + earned, BURST * self.max_step)
+
+    def _watch_calibration(self, calibration: Calibration) -> None:
+        if calibration.tap:
+            if calibration.tap_is_over(self._rested):
+                self._release(b"")
+        elif self._rested >= GIVE_UP_AFTER:
+            self._stop(wire.HOST_SILENT, wire.NO_JOINT)
+            if calibration.at_rest():
+                self._release(b"")
+                return
+            # Cutting power would drop the arm, and the present pulses may be stalling a servo.
+            self.pulses = calibration.followed
+            self.board.write_pulses(self.pulses)
+            self.state = wire.STOPPED
+            self._calibration = None
 
     def _answer(self, version: int, kind: int, sequence: int, payload: bytes) -> bytes:
         last = self._sequence
@@ -191,6 +206,7 @@ class Core:
                     joint.adopt(held[index])
         if self.state == wire.CALIBRATING:
             self.state = wire.STOPPED
+            self._calibration = None
         self.joints, self._moving = joints, False
         self.max_step, self.max_lead, self.speed, self.watchdog = step, lead, speed, watchdog
         self._budget = BURST * step
@@ -252,42 +268,36 @@ class Core:
         self.board.switch_power(False)
         self.pulses = [0] * self.board.channels
         self.board.write_pulses(self.pulses)
-        self.state, self._moving, self.tapping = wire.OFF, False, None
+        self.state = wire.OFF
+        self._moving = False
+        self._calibration = None
+        return True
+
+    def _unconfigure(self, _: bytes) -> bool:
+        """Forget the joints and their limits, so that an unpowered arm can be calibrated."""
+        if self.state != wire.OFF:
+            return False
+        self.joints = []
         return True
 
     def _pulse(self, payload: bytes) -> bool:
-        """Set one channel's raw pulse. Once it has one, it may change only slowly."""
-        if len(payload) != 5 or self.tapping or self.board.estop_pressed():
-            return False
-        channel, pulse = struct.unpack(wire.CHANNEL_PULSE, payload)
-        if channel >= self.board.channels or not wire.SHORTEST_PULSE <= pulse <= wire.LONGEST_PULSE:
-            return False
-        allowed = min(PULSE_SPEED * (self._rested // 1000), MAX_PULSE_CHANGE)
-        if self.pulses[channel] and abs(pulse - self.pulses[channel]) > allowed:
-            return False
-        self.joints, self._moving, self._rested = [], False, 0
-        self.state, self.fault, self.fault_joint = wire.CALIBRATING, wire.NO_FAULT, wire.NO_JOINT
-        self.pulses[channel] = pulse
-        self.board.write_pulses(self.pulses)
-        self.board.switch_power(True)
-        return True
+        return self._send_raw(payload, tap=False)
 
     def _tap(self, payload: bytes) -> bool:
         """Power one unknown servo just long enough to see which way a pulse sends it."""
-        if self.state != wire.OFF or not payload:
-            return False
-        channel, counts = payload[0], self.board.read_encoders(self.board.channels)
-        if channel >= len(counts) or counts[channel] == wire.NO_COUNT or not self._pulse(payload):
-            return False
-        self.tapping = (channel, counts)
-        return True
+        return self.state == wire.OFF and self._send_raw(payload, tap=True)
 
-    def _watch_tap(self, channel: int, starts: list[int]) -> None:
-        over = self._rested >= TAP_TIME
-        for index, count in enumerate(self.board.read_encoders(len(starts))):
-            # Another joint may be shaken a little. If it moves, two cables are swapped.
-            far = TAP_COUNTS if index == channel else WRONG_JOINT_COUNTS
-            moved = far <= (count - starts[index]) % wire.COUNTS <= wire.COUNTS - far
-            over = over or moved or (index == channel and count == wire.NO_COUNT)
-        if over:
-            self._release(b"")
+    def _send_raw(self, payload: bytes, *, tap: bool) -> bool:
+        # A raw pulse knows no limits, so it must never be a way round them, or round a stop.
+        if self.joints or self.fault != wire.NO_FAULT or self.state == wire.STOPPED or self.tapping:
+            return False
+        calibration = self._calibration or Calibration(self.board, tap=tap)
+        if not calibration.set_pulse(payload, self._rested):
+            return False
+        self._calibration = calibration
+        self.state = wire.CALIBRATING
+        self._rested = 0
+        self.pulses = list(calibration.pulses)
+        self.board.write_pulses(self.pulses)
+        self.board.switch_power(True)
+        return True

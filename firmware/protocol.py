@@ -32,6 +32,7 @@ RELEASE = 9
 PULSE = 10
 TAP = 11
 ACKNOWLEDGE = 12
+UNCONFIGURE = 13
 REPLY = 0x80
 
 # Payloads, as struct formats.

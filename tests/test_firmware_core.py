@@ -88,6 +88,13 @@ class Bench:
     def pulse(self, width, channel=0, kind=wire.PULSE):
         return self.do(kind, struct.pack(wire.CHANNEL_PULSE, channel, width))
 
+    def ramp(self, start, end, channel=0):
+        change = 8000 if end > start else -8000
+        for width in [*range(start, end, change), end]:
+            assert self.pulse(width, channel)
+            self.wait(20)
+        self.read_encoders(0)  # The servo arrives.
+
     @property
     def status(self):
         return struct.unpack_from(wire.STATUS, self.send(wire.READ))[:3]
@@ -114,6 +121,16 @@ def on():
     return bench
 
 
+@pytest.fixture
+def pushing(on):
+    """Both joints are jammed, 0.16 rad behind their setpoints."""
+    on.jammed.update({0, 1})
+    for _ in range(4):
+        assert on.do(wire.STEP, struct.pack("<IBB", 40_000, RIGHT, RIGHT))
+    return on
+
+
+raw_commands = pytest.mark.parametrize("kind", [wire.PULSE, wire.TAP])
 both_ways = pytest.mark.parametrize(("action", "sign"), [(LEFT, -1), (RIGHT, 1)])
 
 
@@ -367,7 +384,7 @@ def test_raw_pulses_change_slowly_and_hand_over_to_the_closed_loop(off):
     assert (off.pulses, off.setpoint) == ([1_404_000, 1_600_000, 0], about(-192_000))
 
 
-@pytest.mark.parametrize("kind", [wire.PULSE, wire.TAP])
+@raw_commands
 def test_raw_pulses_keep_to_bounds(off, kind):
     assert not any(off.pulse(*each, kind) for each in [(399_999, 0), (2_600_001, 0), (10**6, 3)])
     assert not off.do(kind)
@@ -395,4 +412,102 @@ def test_a_tap_needs_an_encoder_and_an_unpowered_arm(on, off):
     assert not on.pulse(1_500_000, kind=wire.TAP)
     assert off.pulse(1_500_000, channel=1, kind=wire.TAP)
     assert not off.pulse(1_500_000, channel=2)
+    assert not off.pulse(1_500_000, channel=2, kind=wire.TAP)
     assert not off.configure()
+
+
+@pytest.mark.parametrize("chosen", [(0, 0), (1, 0), (0, 1), (1, 1)])
+def test_relax_moves_only_the_chosen_joints(pushing, chosen):
+    assert pushing.do(wire.RELAX, bytes(chosen))
+    expected = [1_500_000 if relaxed else 1_580_000 for relaxed in chosen]
+    assert pushing.pulses[:2] == about(expected)
+
+
+@pytest.mark.parametrize("length", [0, 1, 3])
+def test_relax_is_refused_with_a_wrong_length(pushing, length):
+    held = pushing.pulses
+    assert not pushing.do(wire.RELAX, bytes([1] * length))
+    assert pushing.pulses == held
+
+
+@raw_commands
+@pytest.mark.parametrize("state", [wire.OFF, wire.ON, wire.STOPPED])
+def test_a_board_with_limits_takes_no_raw_pulse(on, kind, state):
+    if state == wire.OFF:
+        on.do(wire.RELEASE)
+    elif state == wire.STOPPED:
+        on.step()
+    on.wait(300)
+    status = on.status
+    held = on.pulses
+    assert status[0] == state
+    assert not on.pulse(held[0] or 1_500_000, kind=kind)
+    assert not on.pulse(1_500_000, channel=2, kind=kind)
+    assert on.status == status
+    assert on.pulses == held
+    assert on.do(wire.ENABLE)
+    on.walk(RIGHT, 40)
+    assert on.setpoint <= JOINT["upper"]
+
+
+@raw_commands
+def test_limits_are_forgotten_only_on_request_and_unpowered(on, kind):
+    assert not on.do(wire.UNCONFIGURE)
+    assert on.step()
+    on.do(wire.RELEASE)
+    assert on.do(wire.UNCONFIGURE)
+    assert not on.do(wire.ENABLE)
+    assert on.pulse(1_500_000, kind=kind)
+
+
+@raw_commands
+def test_no_raw_pulse_clears_a_latched_fault(off, kind):
+    off.estop = True
+    off.wait(10)
+    off.estop = False
+    off.do(wire.UNCONFIGURE)
+    assert not off.pulse(1_500_000, kind=kind)
+    assert off.status == (wire.OFF, wire.ESTOP, 255)
+    off.do(wire.ACKNOWLEDGE)
+    assert off.pulse(1_500_000, kind=kind)
+
+
+@pytest.mark.parametrize("reading", [False, True])
+def test_an_abandoned_calibration_cuts_power_where_nothing_can_fall(off, reading):
+    off.jammed.add(0)
+    off.ramp(1_500_000, 1_600_000)
+    off.wait(1950, reading=reading)
+    assert off.power
+    off.wait(50, reading=reading)
+    assert not off.power
+    assert off.status == (wire.OFF, wire.HOST_SILENT, 255)
+    assert not off.pulse(1_500_000)
+
+
+@pytest.mark.parametrize("sign", [-1, 1])
+def test_an_abandoned_calibration_holds_a_lifted_arm_and_stops_pushing(off, sign):
+    lifted = 1_500_000 + sign * 80_000
+    blocked = 1_500_000 + sign * 40_000
+    off.ramp(1_500_000, lifted)
+    off.ramp(1_500_000, blocked, channel=1)
+    off.jammed.add(1)
+    off.ramp(blocked, 1_500_000 + sign * 200_000, channel=1)
+    off.wait(2000)
+    assert off.power
+    assert off.pulses == about([lifted, blocked, 0], 100)
+    assert off.status == (wire.STOPPED, wire.HOST_SILENT, 255)
+
+    off.do(wire.ACKNOWLEDGE)
+    assert not off.pulse(lifted)
+    assert off.configure()
+    assert off.do(wire.ENABLE)
+    assert off.pulses == about([lifted, blocked, 0], 100)
+
+
+def test_a_joint_that_cannot_be_seen_is_neither_driven_nor_dropped(off):
+    off.ramp(1_500_000, 1_580_000)
+    off.blind.add(0)
+    assert not off.pulse(1_581_000)
+    off.wait(2000)
+    assert off.power
+    assert off.pulses[0] == about(1_580_000, 8000)

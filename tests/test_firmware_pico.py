@@ -5,6 +5,7 @@ import math
 import os
 import select
 import shutil
+import struct
 import subprocess
 import sys
 import threading
@@ -21,6 +22,7 @@ from msgspec.structs import replace
 
 from armlet.app.bringup.flash import MAIN, PACKAGE, firmware_files
 from armlet.controller.drivers.pico import PicoArm, configuration
+from armlet.controller.drivers.pico_port import PicoPort
 from armlet.controller.errors import Cause
 from armlet.controller.link import SerialLink
 from armlet.controller.spec import Calibration
@@ -206,6 +208,27 @@ def test_flashed_firmware_serves_the_host_driver_under_micropython(cli, tmp_path
             assert [fault.cause for fault in arm.read().faults] == [Cause.DEADLINES]
         status, _, err = cli("flash", "--port", port)
         assert (status, "jumper" in err) == (2, True)
+
+
+@needs_micropython
+def test_calibration_and_its_watchdog_under_micropython(tmp_path):
+    (tmp_path / "main.py").write_text(MAIN)
+    (tmp_path / PACKAGE).mkdir()
+    for source in firmware_files():
+        shutil.copy(source, tmp_path / PACKAGE)
+    pulse = struct.pack(wire.CHANNEL_PULSE, 0, 1_500_000)
+    with micropython(tmp_path, "main.py") as port, closing(SerialLink(port, 115_200)) as link:
+        link.write(wire.encode(wire.HELLO, 0))
+        assert link.read(1, time.monotonic() + 30)  # It has booted.
+        board = PicoPort(link, 1, patience=2.0)
+        assert board.command(wire.TAP, pulse)
+        time.sleep(0.6)
+        assert board.command(wire.PULSE, pulse)
+        assert board.status(wire.READ_RAW, board.channels).state == wire.CALIBRATING
+        time.sleep(2.2)
+        status = board.status(wire.READ_RAW, board.channels)
+    assert status.state == wire.OFF
+    assert status.fault == wire.HOST_SILENT
 
 
 @needs_micropython

@@ -10,11 +10,14 @@ from bus_owner import Owner
 from msgspec.structs import replace
 
 from armlet.app.bringup import pico_calibration
-from armlet.app.bringup.pico_taps import COUNT
+from armlet.app.bringup.pico_taps import COUNT, RawBoard, first_estimate
 from armlet.app.mock_file import write_mock_file
 from armlet.controller.arm_file import BUILT_IN, load_arm
 from armlet.controller.drivers.pico import PicoArm
+from armlet.controller.drivers.pico_port import PicoPort
+from armlet.controller.errors import InputError, SafetyStop
 from armlet.controller.loop import Loop
+from armlet.firmware import protocol as wire
 from armlet.sim.mock.devices import make_device, mock_calibrated
 from armlet.sim.mock.link import MockLink
 from armlet.sim.plant import Plant
@@ -59,6 +62,7 @@ def watched(plant):
 
 def test_finds_each_servos_pulses_gently(cli, link, truth):
     plant = link.device.plant
+    PicoArm(truth, link)  # An earlier run has left its limits on the board.
     with watched(plant) as path:
         status, out, err = cli("calibrate", FILE, "--port", "board", "--yes")
     assert (status, err) == (0, "")
@@ -118,6 +122,41 @@ def test_a_failure_leaves_the_arm_at_rest_and_the_file_as_it_was(cli, link, trut
     assert (status, words in err, FILE.read_bytes()) == (3, True, before)
     assert not board.plant.powered.any()
     assert board.plant.angles == pytest.approx(truth.rest, abs=0.12)
+
+
+def test_a_host_that_dies_with_a_joint_lifted_leaves_it_held(link, truth, monkeypatch):
+    board = RawBoard(PicoPort(link, len(truth.joints)), truth)
+    plant = link.device.plant
+    elbow = truth.names.index("elbow")
+    wait = board.wait
+
+    def die_once_lifted(seconds):
+        wait(seconds)
+        if plant.powered.all() and abs(plant.angles - truth.rest)[elbow] > 0.12:
+            wait(0.5)
+            board.sample()  # The mock moves on only when it is asked.
+            lifted.extend(plant.angles)
+            wait(10)
+            board.port.status(wire.READ_RAW, board.port.channels)
+            held.extend(plant.angles[plant.powered])
+
+    lifted = []
+    held = []
+    monkeypatch.setattr(board, "wait", die_once_lifted)
+    with pytest.raises(SafetyStop, match="fell silent"):
+        first_estimate(board)
+    assert held == pytest.approx(lifted, abs=0.02)
+
+
+def test_a_failure_to_save_does_not_claim_that_nothing_moved(cli, link, monkeypatch):
+    def full_disk(*_):
+        raise InputError("No space left on device.")
+
+    monkeypatch.setattr(pico_calibration, "REACHES", (0.4,))
+    monkeypatch.setattr(pico_calibration, "save_calibration", full_disk)
+    status, _, err = cli("calibrate", FILE, "--port", "board", "--yes")
+    assert "No space" in err
+    assert status == 3
 
 
 def test_a_holding_arm_is_not_dropped(cli, link, truth):

@@ -15,6 +15,7 @@ from ...controller.loop import Loop
 from ...controller.spec import ArmSpec, Calibration, Joint
 from ...firmware import protocol as wire
 from ..consent import SIMULATED_PORTS, confirm_motion
+from ..motion_watch import MotionWatch
 from ..ports import open_link
 from .by_hand import confirm_release, instruct, require_hands
 from .calibration import JointFit, save_calibration
@@ -36,7 +37,8 @@ def calibrate_pico(path: Path, port: str, *, yes: bool) -> list[str]:
     """
     spec = load_arm(path)
     configuration(_with_pulses(spec, [(1500.0, 500.0)] * len(spec.joints)))  # Refuse early.
-    with open_link(port, spec) as link:
+    watch = MotionWatch()
+    with watch, open_link(port, spec) as link:
         board = RawBoard(PicoPort(link, len(spec.joints)), spec)
         board.port.command(wire.ACKNOWLEDGE)
         if spec.calibrated and (yes or port in SIMULATED_PORTS):
@@ -47,9 +49,10 @@ def calibrate_pico(path: Path, port: str, *, yes: bool) -> list[str]:
             fits = _by_hand(board, port)
         confirm_motion(port, "Each joint will twitch, then turn through its travel", yes=yes)
         spec = _with_zeros(spec, fits)
+        watch.moved = True
         travels, released = _measure(RawBoard(board.port, spec), port)
-    fits = [_finished(*each) for each in zip(spec.joints, fits, travels, strict=True)]
-    lines = save_calibration(path, load_arm(path), fits)
+        fits = [_finished(*each) for each in zip(spec.joints, fits, travels, strict=True)]
+        lines = save_calibration(path, load_arm(path), fits)
     return lines if released else [*lines, "The arm is still holding; `armlet park` lowers it."]
 
 

@@ -17,7 +17,7 @@ from ...controller.drivers.pico_port import PicoPort
 from ...controller.errors import Cause, Fault, SafetyStop
 from ...controller.spec import ArmSpec
 from ...firmware import protocol as wire
-from ...firmware.core import WRONG_JOINT_COUNTS
+from ...firmware.calibration import SHAKEN_COUNTS
 
 COUNT = math.tau / wire.COUNTS  # [rad]
 PULSE_RANGE = (500.0, 2500.0)  # The widest in common use [µs].
@@ -47,8 +47,8 @@ class RawBoard:
         counts, pulses = np.frombuffer(status.values, "<i4").reshape(2, -1)[
             :, : len(self.spec.joints)
         ]
-        if status.fault == wire.ESTOP:
-            cause, detail = FAULTS[wire.ESTOP]
+        if status.fault in (wire.ESTOP, wire.HOST_SILENT):
+            cause, detail = FAULTS[status.fault]
             raise SafetyStop(Fault(cause, detail=detail))
         if counts.min() == wire.NO_COUNT:
             raise SafetyStop(Fault(Cause.ENCODER_STALE, self.spec.names[counts.argmin()]))
@@ -80,7 +80,7 @@ class RawBoard:
             furthest = np.where(abs(moved) > abs(furthest), moved, furthest)
         if abs(furthest[joint]) >= MOVED:
             return 1 if furthest[joint] > 0 else -1
-        if abs(furthest).max() >= (WRONG_JOINT_COUNTS - 1) * COUNT:
+        if abs(furthest).max() >= (SHAKEN_COUNTS - 1) * COUNT:
             other = self.spec.names[abs(furthest).argmax()]
             raise self.failure(joint, f"its pulses turn {other}, so two cables are swapped")
         return 0
@@ -96,6 +96,9 @@ def first_estimate(board: RawBoard) -> tuple[Floats, Floats]:
     """
     try:
         ways = _free_ways(board.spec, board.angles())
+        # The board takes no raw pulse while it has an earlier run's limits, or a fault from them.
+        board.port.command(wire.UNCONFIGURE)
+        board.port.command(wire.ACKNOWLEDGE)
         found = [_match(board, joint, way) for joint, way in enumerate(ways)]
         for joint, (pulse, _) in enumerate(found):
             board.send(wire.PULSE, joint, pulse)
