@@ -58,7 +58,7 @@ def make_env(settings: LearnSettings) -> gymnasium.Env[Any, Any]:
 
 
 def learn(
-    settings: LearnSettings, out: Path, *, resume: bool = False, report: Report | None = None
+    settings: LearnSettings, out: str | Path, *, resume: bool = False, report: Report | None = None
 ) -> dict[str, Any]:
     """Learn, write the run to the folder `out`, and score its ONNX file on fresh episodes.
 

@@ -17,6 +17,7 @@ from ..controller.files import write_atomically
 from ..controller.signals import stop_on_signals
 from ..policies.budget import Budget, RunSettings
 from ..policies.checkpoint import State, load_checkpoint, save_checkpoint
+from .folder_lock import locked
 from .run_folder import RUN_FORMAT, RunFolder, Scalars
 from .settings_file import anchor, as_table, as_toml, check, flatten, merge, parse_pairs, read_table
 from .tensorboard_log import Board
@@ -47,12 +48,13 @@ class Learner(Protocol):
 def gather_settings(
     kind: type[Settings],
     flags: Mapping[str, Any],
-    file: Path | None = None,
+    file: str | Path | None = None,
     pairs: Iterable[str] = (),
-    resumed: Path | None = None,
+    resumed: str | Path | None = None,
 ) -> Settings:
     """The `resumed` run's settings, overlaid by the file's, the flags, then `pairs`."""
-    files = [*([_saved_settings(RunFolder(resumed))] if resumed else []), *([file] if file else [])]
+    files = [_saved_settings(RunFolder(Path(resumed)))] if resumed else []
+    files += [Path(file)] if file else []
     tables = [anchor(read_table(path, "settings file", RUN_FORMAT), path.parent) for path in files]
     if resumed:
         tables[0] = dict(kind.migrate(tables[0]))
@@ -90,11 +92,26 @@ def carry_out(
     """Learn; then let `finish` export and score. Returns the result, which is saved too.
 
     `evaluate` scores the greedy policy so far. Ctrl-C saves a checkpoint and raises ArmletError.
+    A folder that another run is using raises InputError.
     """
-    if not resume:
-        folder.create(as_toml(settings, RUN_FORMAT))
-    elif finished := _reopen(learner, settings, folder):
-        return finished
+    if resume:
+        _saved_settings(folder)  # Locking would make a folder that is not there.
+    with locked(folder.path):
+        if not resume:
+            folder.create(as_toml(settings, RUN_FORMAT))
+        elif finished := _reopen(learner, settings, folder):
+            return finished
+        return _learn_and_finish(learner, settings, folder, evaluate, finish, report)
+
+
+def _learn_and_finish(
+    learner: Learner,
+    settings: RunSettings,
+    folder: RunFolder,
+    evaluate: Callable[[], float],
+    finish: Callable[[], dict[str, Any]],
+    report: Report | None,
+) -> dict[str, Any]:
     stop = threading.Event()
     with stop_on_signals(stop, ("SIGINT", "SIGTERM")):
         reached = _learn(learner, settings, folder, evaluate, report, stop)
@@ -138,12 +155,33 @@ def _reopen(learner: Learner, settings: RunSettings, folder: RunFolder) -> dict[
             raise InputError(f"{folder.checkpoint} does not belong to this run: {error}") from error
     elif result:
         raise InputError(f"The run in {folder.path} is finished, and its checkpoint is gone.")
-    folder.write_progress([row for row in folder.read_progress() if row["steps"] <= learner.steps])
+    rows = [row for row in folder.read_progress() if row["steps"] <= learner.steps]
+    # New settings with no learning under them would misstate how the policy was made.
+    spent = Budget(settings.steps, settings.seconds).used(learner.steps, learner.seconds) >= 1
+    learned = f"{learner.steps:,} steps in {learner.seconds:.1f} s"
+    if result and (spent or _reached(settings, rows)):
+        wanted = "a larger budget" if spent else "a higher stop_at"
+        raise InputError(
+            f"The run in {folder.path} is finished, after {learned}. "
+            f"Extend it with {wanted}, or start another with a new --out."
+        )
+    if spent and {"steps", "seconds"} & set(changed):
+        raise InputError(
+            f"The run in {folder.path} has already learned for {learned}. Give a larger budget."
+        )
+    folder.write_progress(rows)
     drafts = (f".{folder.checkpoint.name}.*.tmp", ".tmp??????")  # Ours, and safetensors' own.
     for stale in (folder.result, *(path for name in drafts for path in folder.path.glob(name))):
         stale.unlink(missing_ok=True)
     write_atomically(folder.settings, as_toml(settings, RUN_FORMAT).encode())
     return None
+
+
+def _reached(settings: RunSettings, rows: list[Scalars]) -> bool:
+    """Whether the last of the progress `rows` is an evaluation that reached `stop_at`."""
+    if settings.stop_at is None or not rows:
+        return False
+    return rows[-1].get("score", -math.inf) >= settings.stop_at
 
 
 def _learn(
@@ -156,8 +194,7 @@ def _learn(
 ) -> bool:
     """Returns whether an evaluation reached `stop_at`."""
     budget, every = Budget(settings.steps, settings.seconds), settings.evaluate_every or math.inf
-    goal = math.inf if settings.stop_at is None else settings.stop_at
-    if (rows := folder.read_progress()) and rows[-1].get("score", -math.inf) >= goal:
+    if _reached(settings, folder.read_progress()):
         return True
     logged = int(budget.used(learner.steps, learner.seconds) * ROWS)
     evaluated, saved = learner.steps // every, time.monotonic()
@@ -177,7 +214,7 @@ def _learn(
                 board.add(row)
                 if report:
                     report(used, row)
-                if row.get("score", -math.inf) >= goal and due:
+                if due and _reached(settings, [row]):
                     return True
             if stop.is_set():
                 break

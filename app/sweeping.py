@@ -12,6 +12,7 @@ from typing import Any
 
 from ..controller.errors import ArmletError, InputError
 from ..controller.files import write_atomically
+from .folder_lock import LOCK_FILE, locked
 from .learning import LearnSettings, learn
 from .run_folder import RunFolder, Scalars
 from .sweep_file import Sweep, Trial
@@ -48,6 +49,7 @@ def _work(job: tuple[Trial, Path]) -> dict[str, bytes] | str:
             if path.suffix == ".json"
             else path.read_bytes()
             for path in Path(scratch).iterdir()
+            if path.name != LOCK_FILE
         }
 
 
@@ -69,7 +71,7 @@ def _attempt(call: Call, trial: Trial, folder: RunFolder) -> Outcome:
 
 def run_sweep(
     sweep: Sweep,
-    out: Path,
+    out: str | Path,
     *,
     jobs: int | None = None,
     ray: str | None = None,
@@ -81,7 +83,9 @@ def run_sweep(
     """
     if jobs is not None and jobs < 1:
         raise InputError(f"The number of jobs is 1 or more, not {jobs}.")
-    if not (out / MARKER).exists() and out.is_dir() and any(out.iterdir()):
+    out = Path(out)
+    names = {path.name for path in out.iterdir()} if out.is_dir() else set()
+    if names - {LOCK_FILE} and MARKER not in names:
         raise InputError(f"{out} holds files that no sweep wrote. Choose another --out.")
     folders = [RunFolder(out / "trials" / trial.name) for trial in sweep.trials]
     outcomes = [_read(*pair) for pair in zip(sweep.trials, folders, strict=True)]
@@ -90,6 +94,7 @@ def run_sweep(
         return outcomes
     with ExitStack() as stack:
         call, capacity = stack.enter_context(ray_workers(ray) if ray else local_workers())
+        stack.enter_context(locked(out))
         write_atomically(out / MARKER, json.dumps({"format": 1, "title": sweep.title}).encode())
         threads = ThreadPoolExecutor(jobs or capacity)
         stack.callback(threads.shutdown, wait=False, cancel_futures=True)

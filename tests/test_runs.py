@@ -94,13 +94,13 @@ def test_kill_9_loses_only_what_followed_the_checkpoint(cli):
 
 def test_a_run_is_never_overwritten_but_may_be_extended(cli):
     first = run(LAKE, "run")
-    files = {path: path.read_bytes() for path in Path("run").iterdir()}
+    files = contents("run")
     with pytest.raises(InputError, match="already holds a run"):
         run(LAKE, "run")
     with pytest.raises(InputError, match="has seed = 0"):
         run(LAKE | {"seed": 1}, "run", resume=True)
     assert run(LAKE, "run", resume=True) == first
-    assert {path: path.read_bytes() for path in Path("run").iterdir()} == files
+    assert contents("run") == files
 
     assert cli("learn", "--out", "run", "--resume", "--steps", 4000)[0] == 0
     steps = [row["steps"] for row in RunFolder(Path("run")).read_progress()]
@@ -108,6 +108,63 @@ def test_a_run_is_never_overwritten_but_may_be_extended(cli):
     Path("run/checkpoint.safetensors").unlink()
     with pytest.raises(InputError, match="checkpoint is gone"):
         run(LAKE, "run", resume=True)
+
+
+def contents(out):
+    return {path: path.read_bytes() for path in Path(out).iterdir()}
+
+
+@pytest.mark.parametrize("resume", [False, True])
+def test_a_folder_in_use_is_refused(cli, resume):
+    def join(*_):
+        if not refusals:
+            refusals.append(cli("learn", "--out", "run", "--resume"))
+
+    refusals = []
+    if resume:
+        with pytest.raises(ArmletError, match="--resume"):
+            run(LAKE, "run", report=press_ctrl_c)
+    run(LAKE, "run", resume=resume, report=join)
+    status, _, error = refusals[0]
+    assert status == 2
+    assert "in use" in error
+    steps = [row["steps"] for row in RunFolder(Path("run")).read_progress()]
+    assert steps == list(range(250, 3001, 250))
+
+
+@pytest.mark.parametrize(
+    ("start", "flags"),
+    [
+        ({}, ["--steps", 1000]),
+        ({}, ["--seconds", 0]),
+        ({}, ["--set", "evaluate_every=10"]),
+        ({"stop_at": 0, "evaluate_every": 500}, ["--steps", 9000]),
+    ],
+    ids=str,
+)
+def test_a_finished_run_is_changed_only_by_learning_more(cli, start, flags):
+    run(LAKE | start, "run")
+    before = contents("run")
+    status, _, error = cli("learn", "--out", "run", "--resume", *flags)
+    assert status == 2
+    assert "is finished" in error
+    assert contents("run") == before
+
+
+def test_an_unfinished_run_refuses_a_budget_that_it_has_passed(cli):
+    with pytest.raises(ArmletError, match="--resume"):
+        run(LAKE, "run", report=press_ctrl_c)
+    before = contents("run")
+    status, _, error = cli("learn", "--out", "run", "--resume", "--steps", 1000)
+    assert status == 2
+    assert "already learned" in error
+    assert contents("run") == before
+
+
+def test_folders_and_files_may_be_strings():
+    first = learn(gather_settings(LearnSettings, LAKE), "run")
+    settings = gather_settings(LearnSettings, {}, "run/settings.toml", resumed="run")
+    assert learn(settings, "run", resume=True) == first
 
 
 def test_a_runs_own_settings_repeat_it(cli):
