@@ -9,11 +9,13 @@ from ..controller.drivers.connect import connect
 from ..controller.errors import InputError, SafetyStop
 from ..controller.link import Link, SerialLink
 from ..controller.spec import ArmSpec
+from ..controller.workspace import require_clear_rest
 from ..sim.mock.devices import make_device, mock_calibrated
 from ..sim.mock.kit import Kit
 from ..sim.mock.link import MockLink
 from ..sim.plant import Physics, Plant
 from ..sim.sim_arm import SimArm
+from .consent import SIMULATED_PORTS
 
 
 class Connection(NamedTuple):
@@ -62,8 +64,11 @@ def open_port(
 
     Opening moves nothing, and closing leaves torque as it is. `truth` is the simulated arm where
     it differs from `spec`. `faults`, `physics` and a Feetech arm's `kit` apply to `mock`.
-    Raises InputError.
+    Raises InputError, as for a simulated arm that would start in a keep-out box. A caller that
+    gives `truth` answers for that itself, since it may place the arm elsewhere.
     """
+    if port in SIMULATED_PORTS and truth is None:
+        require_clear_rest(spec)
     if port in ("pybullet", "batched"):
         _refuse_faults(port, faults)
         plant = Plant(truth or spec, "pybullet" if port == "pybullet" else "batched", seed)

@@ -3,7 +3,6 @@
 import difflib
 import os
 import re
-import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,9 +12,9 @@ import msgspec.inspect
 import tomlkit
 
 from ..controller.arm_file import built_in_arms
-from ..controller.arm_mistakes import explain_syntax
 from ..controller.errors import InputError
 from ..controller.files import read_text
+from ..controller.toml_text import parse_toml
 
 MAX_BYTES = 1_000_000
 
@@ -25,14 +24,7 @@ Settings = TypeVar("Settings", bound=msgspec.Struct)
 
 def read_table(path: Path, what: str, version: int) -> Table:
     """A TOML file's content, less its `format`, which must be `version` or absent."""
-    text = read_text(path, what, MAX_BYTES)
-    try:
-        table = tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        cause = (
-            explain_syntax(error, text) if isinstance(error, ValueError) else "nested too deeply."
-        )
-        raise InputError(f"The {what} {path} is not TOML: {cause}") from error
+    table = parse_toml(read_text(path, what, MAX_BYTES), f"The {what} {path} is not TOML")
     if not table:
         raise InputError(f"The {what} {path} is empty.")
     if (found := table.pop("format", version)) not in (version, str(version)):
@@ -85,8 +77,8 @@ def parse_pairs(pairs: Iterable[str]) -> Table:
         if not (key and equals):
             raise InputError(f"--set takes KEY=VALUE, such as sac.rate=0.001, not {pair!r}.")
         try:
-            table[key] = tomllib.loads(f"value = {text}")["value"]
-        except (ValueError, RecursionError):
+            table[key] = parse_toml(f"value = {text}", "--set")["value"]
+        except InputError:
             table[key] = text
     return table
 

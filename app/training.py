@@ -14,6 +14,7 @@ from ..controller.arrays import Floats, Ints
 from ..controller.errors import InputError
 from ..controller.files import write_atomically
 from ..controller.policy import load_policy, open_session
+from ..controller.workspace import require_clear_rest
 from ..policies.reach_learner import ReachLearner
 from ..policies.reach_settings import ReachSettings
 from ..policies.reach_task import ReachTask
@@ -48,6 +49,7 @@ def train(
         settings = complete(settings, **as_table(gather_settings(ReachSettings, {}, resumed=out)))
     settings = complete(settings, **DEFAULTS)
     spec, folder = load_arm(settings.arm), RunFolder(Path(out))
+    require_clear_rest(spec)  # The exported policy is scored from there.
     settings = settings.suited_to(spec)
     for name, weight in msgspec.structs.asdict(settings.reward).items():
         if not math.isfinite(weight):

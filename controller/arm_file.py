@@ -1,7 +1,6 @@
 """Loading and editing arm files."""
 
 import os
-import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,10 +9,12 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from .arm_migration import migrate
-from .arm_mistakes import explain_syntax, explain_value, wrong_units
+from .arm_mistakes import explain_value
+from .arm_units import unit_slip
 from .errors import InputError
 from .files import read_text, write_atomically
 from .spec import FORMAT, ArmSpec
+from .toml_text import parse_toml
 
 if TYPE_CHECKING:
     from tomlkit import TOMLDocument
@@ -42,12 +43,7 @@ def arm_text(arm: str | Path) -> str:
 
 def parse_arm(text: str, source: str | Path) -> ArmSpec:
     """Check an arm file's text. Errors name `source` and the place in it."""
-    try:
-        table = tomllib.loads(text)
-    except ValueError as error:
-        raise InputError(f"Arm file {source}: {explain_syntax(error, text)}") from error
-    except RecursionError as error:
-        raise InputError(f"Arm file {source}: its brackets nest too deeply.") from error
+    table = parse_toml(text, f"Arm file {source}")
     if isinstance(version := table.get("format"), int) and version != FORMAT:
         advice = "Upgrade armlet." if version > FORMAT else f"Write format = {FORMAT}."
         raise InputError(
@@ -57,7 +53,7 @@ def parse_arm(text: str, source: str | Path) -> ArmSpec:
         spec = msgspec.convert(table, ArmSpec)
     except msgspec.ValidationError as error:
         raise InputError(f"Arm file {source}: {explain_value(error, table)}") from error
-    if mistake := wrong_units(spec):
+    if mistake := unit_slip(spec):
         raise InputError(f"Arm file {source}: {mistake}")
     return migrate(spec)
 

@@ -3,16 +3,13 @@
 import difflib
 import math
 import re
-from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 from msgspec import inspect
 
-from .spec import ArmSpec, Capsule
+from .spec import ArmSpec
 
-MAX_LENGTH = 3.0  # [m] No single part of an arm is longer, so more means another unit.
-MAX_ROOM = 10.0  # [m] Nor is a box around it.
 LENGTH_KEYS = {"xyz", "centre_of_mass", "start", "end", "radius", "height", "centre"}
 LENGTH_KEYS |= {"axis_distance", "ball_radius", "clearance", "tolerance", "lower", "upper"}
 ANGLE_KEYS = {"max_step", "min_step", "max_lead", "limit_margin", "backlash", "dead_band"}
@@ -27,24 +24,6 @@ KINDS = {
 }
 
 Route = list[str | int]
-
-
-def explain_syntax(error: ValueError, text: str) -> str:
-    """A TOML syntax error, with the line that holds it."""
-    found = re.search(r"\(at line (\d+), column \d+\)", str(error))
-    if found is None:
-        return f"{error}."
-    line = text.split("\n")[int(found[1]) - 1].strip()
-    advice = ""
-    if re.search(r"=\s*-?\d+,\d", line):
-        advice = " Write decimals with a point."
-    elif re.search(r"[=\[,]\s*-?\.\d", line):
-        advice = " Write 0.5, not .5."
-    elif re.search("[“”‘’]", line):
-        advice = " Use straight quotes."
-    elif "overwrite" in str(error) or "twice" in str(error):
-        advice = " It is given twice."
-    return f"line {found[1]} ({line[:80]!r}): {str(error)[: found.start()].strip()}.{advice}"
 
 
 def explain_value(error: msgspec.ValidationError, table: dict[str, Any]) -> str:
@@ -130,48 +109,3 @@ def _suggest(key: str, route: Route) -> str:
     if near := difflib.get_close_matches(key[:80].lower(), keys, n=1):
         return f"Did you mean {near[0]}?"
     return f"The keys there are {', '.join(keys)}."
-
-
-def wrong_units(spec: ArmSpec) -> str | None:
-    """The first length that is valid but makes no sense in metres, such as a 55 m tool."""
-    for place, length in _lengths(spec):
-        if abs(length) > MAX_LENGTH:
-            return (
-                f"{place} holds {length:g}, which is over {MAX_LENGTH:g} m; lengths are in metres "
-                f"({length:g} mm is {length / 1000:g})."
-            )
-    shoulder = spec.joints[0].xyz
-    offsets = [*(joint.xyz for joint in spec.joints[1:]), spec.tool.xyz]
-    if spec.table.height > shoulder[2] + sum(math.hypot(*offset) for offset in offsets):
-        return f"table.height = {spec.table.height:g} is above the whole arm; it is in metres."
-    # In other units a keep-out box would lie far off and quietly protect nothing.
-    boxes = [(f"keep_out {box.name}", box) for box in spec.keep_out]
-    for place, box in [*boxes, ("workspace", spec.workspace)]:
-        nearest = [
-            min(max(at, low), high)
-            for at, low, high in zip(shoulder, box.lower, box.upper, strict=True)
-        ]
-        away = math.dist(nearest, shoulder)
-        engulfs = away == 0 and place != "workspace" and math.dist(box.lower, box.upper) > MAX_ROOM
-        if away > MAX_LENGTH or engulfs:
-            where = "holds the whole arm" if engulfs else f"lies {away:.3g} m from the arm"
-            return f"{place} {where}; its corners are in metres, not millimetres."
-    return None
-
-
-def _lengths(spec: ArmSpec) -> Iterator[tuple[str, float]]:
-    def of_shapes(owner: str, shapes: tuple[Capsule, ...]) -> Iterator[tuple[str, float]]:
-        for number, shape in enumerate(shapes, 1):
-            yield f"{owner}, shape {number}", max(*shape.start, *shape.end, shape.radius, key=abs)
-
-    for joint in spec.joints:
-        yield f"joint {joint.name}, xyz", max(joint.xyz, key=abs)
-        yield f"joint {joint.name}, centre_of_mass", max(joint.centre_of_mass, key=abs)
-        yield from of_shapes(f"joint {joint.name}", joint.shapes)
-    yield from of_shapes("base", spec.base.shapes)
-    yield "tool.xyz", max(spec.tool.xyz, key=abs)
-    yield "table.height", spec.table.height
-    yield "workspace.centre", max(spec.workspace.centre, key=abs)
-    yield "workspace.radius", spec.workspace.radius[0]
-    yield "workspace.axis_distance", spec.workspace.axis_distance
-    yield "workspace.ball_radius", spec.workspace.ball_radius

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .arm import STAY
+from .arm_units import margin_slip
 from .arrays import Floats, Ints
 from .errors import InputError
 from .landing import Landing
@@ -37,9 +38,13 @@ class Outcome:
 
 def check_tolerance(spec: ArmSpec, tolerance: float | None) -> float:
     """The tolerance to use [m], or InputError."""
-    if tolerance is not None and not 0 < tolerance <= 0.5:
-        raise InputError(f"The tolerance is in metres, above 0 and at most 0.5, not {tolerance:g}.")
-    return spec.control.tolerance if tolerance is None else tolerance
+    if tolerance is None:
+        return spec.control.tolerance
+    if not 0 < tolerance < math.inf:
+        raise InputError(f"The tolerance is in metres and above 0, not {tolerance:g}.")
+    if slip := margin_slip(spec, "tolerance", tolerance):
+        raise InputError(f"The {slip}")
+    return tolerance
 
 
 def checked_point(spec: ArmSpec, target: Sequence[float] | Floats) -> Floats:

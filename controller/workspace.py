@@ -87,6 +87,20 @@ def require_clear_home(spec: ArmSpec) -> None:
         )
 
 
+def require_clear_rest(spec: ArmSpec) -> None:
+    """Raise InputError if a simulated arm, which starts at rest, would start in a keep-out box."""
+    if not spec.keep_out:
+        return
+    shapes = Shapes(spec)
+    gaps = shapes.gaps(shapes.chain.frames(spec.rest))[shapes.keep_out_gaps]
+    if (gaps < 0).any():
+        link, box = shapes.between[shapes.keep_out_gaps][gaps.argmin()]
+        raise InputError(
+            f"In the rest pose, where a simulated arm starts, link {link} is inside the keep-out "
+            f"box {box!r}. Move the box, or give the joints `rest` angles that are clear of it."
+        )
+
+
 def reachable(spec: ArmSpec, targets: Floats) -> Flags:
     """Whether some pose within the joint limits puts the tip on each of `targets` (K, 3)."""
     chain, limits = Shapes(spec).chain, JointLimits(spec, spec.control.limit_margin)

@@ -75,7 +75,7 @@ def test_bom_and_crlf_change_nothing(arm_path):
         ("[0.0, 0.0, 0.04]", "[0, 0, 40]", "joint shoulder, xyz holds 40"),
         ("[0.0, 0.0, 0.04]", "[0, 0]", "of length 3"),
         ("radius = 0.015", "radius = 5", "(5 mm is 0.005)"),
-        ("height = -0.01", "height = -10", "table.height holds -10"),
+        ("height = -0.01", "height = -10", "table.height = -10"),
         ("height = -0.01", "height = 2", "above the whole arm"),
         (
             "[0.1, 0.2, 0.0]\nupper = [0.2, 0.3, 0.4]",

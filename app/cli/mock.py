@@ -44,6 +44,7 @@ def command(
         encoder-slip, encoder-dead, overheat, heat-spike, voltage-spike, hidden-turn.
     """
     from ...controller.arm_file import load_arm
+    from ...controller.workspace import require_clear_rest
     from ...sim.mock.devices import make_device
     from ...sim.mock.pty import PtyServer
     from ...sim.plant import Plant, best_physics
@@ -53,13 +54,16 @@ def command(
     from .output import messages
 
     spec, kit = _equipped(load_arm(arm), volts, gain, from_lerobot)
+    require_clear_rest(spec)
     if best_physics() == "batched":
         messages.print("PyBullet is not installed, so the batched simulator moves the arm.")
     with (
         closing(Plant(spec, seed=seed)) as plant,
         closing(PtyServer(make_device(plant, kit), fault or (), seed)) as server,
     ):
-        if write_mock_file(arm, out, spec) != spec:
+        written = write_mock_file(arm, out, spec)
+        if written != spec:
+            require_clear_rest(written)
             messages.print(f"Kept your edits to {out}. The simulated arm is still that of {arm}.")
         stop = Event()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

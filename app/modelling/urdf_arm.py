@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from ...controller.arm_mistakes import MAX_LENGTH
+from ...controller.arm_units import HOBBY_TORQUE, MAX_LENGTH
 from ...controller.arrays import Floats
 from ...controller.errors import InputError
 from ...controller.kinematics import Chain
@@ -40,7 +40,6 @@ from .urdf_surfaces import moved
 MIN_REACH = 0.02  # [m]
 DENSITY = 250.0  # [kg/m³] Of a printed link with its servo, over its capsules' volume.
 TORQUE_RESERVE = 3.0  # A joint's stall torque over the most that gravity asks of it.
-HOBBY_LOAD = 12.0  # [N·m] No serial servo holds more.
 INDUSTRIAL = Servo(
     delay=0.0,
     acceleration=100.0,
@@ -161,7 +160,7 @@ def _with_servos(spec: ArmSpec, assumed: Assumptions) -> ArmSpec:
     assert isinstance(stock.torque, float)
     assert isinstance(stock.sag, float)
     loads = np.abs(chain.gravity_torque(chain.frames(random_poses(spec, 1000)))).max(axis=0)
-    if loads.max() > HOBBY_LOAD:
+    if loads.max() > HOBBY_TORQUE:
         torque = float(np.ceil(TORQUE_RESERVE * loads.max()))
         servo = replace(INDUSTRIAL, torque=torque)
         kind = "those of a stiff industrial drive, since the arm is too heavy for hobby servos"
