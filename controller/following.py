@@ -30,6 +30,7 @@ class Goal(NamedTuple):
     velocity: Floats  # [m/s]
     time: float  # When it was given, on the arm's clock [s].
     stale_after: float  # [s]
+    retry: bool = True  # Whether to try again a place that the arm has given up on.
 
 
 def _capped(offset: Floats, length: float) -> Floats:
@@ -41,7 +42,7 @@ class Follower:
 
     The policy is aimed ahead of a moving target, by as much as the servos trail. Once targets
     stop coming the arm settles on the last one, or gives up after `timeout` [s] and holds.
-    `tell` then gets the outcome, on the control thread.
+    Repeating a target does not extend its time. `tell` gets each outcome, on the control thread.
     """
 
     def __init__(
@@ -59,6 +60,7 @@ class Follower:
         self._ahead: Floats | None = None  # Where the last tick wanted the setpoint's tip [m].
         self._trim = np.zeros(3)
         self._ticks = 0
+        self._timed: Floats | None = None  # The target for which `_ticks` began to count [m].
         self._blocked: str | None = None
         self._finishing = False
         self._holds = 0
@@ -70,10 +72,11 @@ class Follower:
         """The newest target [m], or None while the arm is told to hold."""
         return None if (goal := self._goal) is None else goal.point
 
-    def retarget(self, target: Sequence[float] | Floats) -> None:
+    def retarget(self, target: Sequence[float] | Floats, *, retry: bool = True) -> None:
         """Make `target` [m] the goal from the next tick on.
 
-        One that the arm cannot go to makes it hold, and raises InputError.
+        One that the arm cannot go to makes it hold, and raises InputError. Without `retry`, an
+        arm that has just given up on the same place keeps holding.
         """
         now, holds = self.loop.arm.clock.now(), self._holds
         try:
@@ -83,7 +86,7 @@ class Follower:
             raise
         with self._lock:
             if holds == self._holds:  # A hold that came during the check is the newer word.
-                self._goal = self._fit(now, point)
+                self._goal = self._fit(now, point)._replace(retry=retry)
 
     def hold(self) -> None:
         """Freeze the setpoint from the next tick on, until there is a new target."""
@@ -138,7 +141,7 @@ class Follower:
         """Run one tick: towards the newest target, or holding if there is none."""
         goal, loop, reacher = self._goal, self.loop, self.reacher
         if goal is not self._pursued:
-            self._pursued, self._ticks, self._blocked, self.outcome = goal, 0, None, None
+            self._pursue(goal)
         if goal is None or (self.outcome and not self.outcome.reached):
             self._ahead = None
             return loop.tick(lambda _: (loop.stay, 0.0))
@@ -150,6 +153,25 @@ class Follower:
                 self.outcome = self._conclude(goal)
                 self.tell(self.outcome)
         return tick
+
+    def _pursue(self, goal: Goal | None) -> None:
+        self._pursued = goal
+        if goal is not None and self._goes_on(goal):
+            return
+        self._timed = None if goal is None else goal.point
+        self._ticks = 0
+        self._blocked = None
+        self.outcome = None
+
+    def _goes_on(self, goal: Goal) -> bool:
+        """Whether `goal` only repeats a target that the arm has not got to."""
+        tolerance = self.reacher.tolerance
+        if self._timed is None or math.dist(goal.point, self._timed) >= tolerance:
+            return False
+        if self.outcome is None:
+            # A target that trembles is never settled on, yet the arm is where it should be.
+            return self.reacher.error >= tolerance
+        return not (self.outcome.reached or goal.retry)
 
     def _conclude(self, goal: Goal) -> Outcome:
         (x, y, z), reached = goal.point.tolist(), self.reacher.settled

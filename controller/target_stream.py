@@ -1,32 +1,23 @@
 """Targets from another program: one `x y z` a line, of which the newest wins."""
 
 import os
-import re
 import threading
 from collections.abc import Callable
-from contextlib import suppress
 
 from .arrays import Floats
 from .errors import InputError
 from .following import Follower
+from .target_rows import TargetParser
 
 CHUNK = 1 << 20  # [bytes]
 MAX_LINE = 1000  # [bytes]
-LINES_CHECKED = 50  # Of those that arrive together, older ones are passed over unread.
+LINES_CHECKED = 50  # Of those that arrive together, older ones are read only for a header.
 MAX_WARNINGS = 20
 
 
-def parse_line(line: bytes) -> list[float] | None:
-    """The target in a line [m], or None for a blank, a comment or a header. Raises InputError."""
-    text = line.decode("utf-8-sig", "replace").strip()
-    bare = text.lower().replace('"', "").lstrip("[( ").rstrip("]),; ")
-    cells = re.split(r"\s*[,;]\s*|\s+", bare)
-    if not text or text.startswith("#") or cells == ["x", "y", "z"]:
-        return None
-    with suppress(ValueError):
-        if len(cells) == 3 and len(line) <= MAX_LINE:
-            return [float(cell) for cell in cells]
-    raise InputError(f"{text[:60]!r} is not three numbers x y z.")
+def _may_name_axes(line: bytes) -> bool:
+    lower = line.lower()
+    return b"z" in lower and b"y" in lower and b"x" in lower
 
 
 class TargetStream:
@@ -40,6 +31,7 @@ class TargetStream:
         self.last: Floats | None = None  # The newest target that was accepted [m].
         self._descriptor, self._follower, self._warn = descriptor, follower, warn
         self._closed = threading.Event()
+        self._parser = TargetParser(titles=False)
 
     def start(self) -> None:
         threading.Thread(target=self._read, name="targets", daemon=True).start()
@@ -51,10 +43,8 @@ class TargetStream:
         rest = b""
         try:
             while (chunk := os.read(self._descriptor, CHUNK)) and not self._closed.is_set():
-                *older, rest = (rest + chunk).rsplit(b"\n", LINES_CHECKED)
-                if older:
-                    self.lines += older[0].count(b"\n")
-                    self._take([older[0].rpartition(b"\n")[2], *older[1:]])
+                *lines, rest = (rest + chunk).split(b"\n")
+                self._take(lines)
                 rest = rest[: MAX_LINE + 1]
                 # However fast lines come, they get only a share of the control thread's time.
                 self._closed.wait(self._follower.loop.spec.period / 4)
@@ -66,18 +56,26 @@ class TargetStream:
             self._follower.finish()
 
     def _take(self, lines: list[bytes]) -> None:
-        newest, number = None, 0
+        newest = None
+        number = 0
+        outdated = self.lines + len(lines) - LINES_CHECKED
         for line in lines:
             self.lines += 1
+            if LINES_CHECKED < self.lines <= outdated and not _may_name_axes(line):
+                newest = None
+                continue
             try:
-                if point := parse_line(line):
-                    newest, number = point, self.lines
+                if len(line) > MAX_LINE:
+                    raise InputError(f"it is over {MAX_LINE:,} bytes long.")
+                if point := self._parser.parse(line.decode("utf-8-sig", "replace"), self.lines):
+                    newest = point
+                    number = self.lines
             except InputError as error:
                 newest = None
                 self._refuse(f"Line {self.lines}: {error}")
         try:
             if newest:
-                self._follower.retarget(newest)
+                self._follower.retarget(newest, retry=False)
                 self.last = self._follower.target
         except InputError as error:
             self._refuse(f"Line {number}: {error}")

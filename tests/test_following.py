@@ -4,6 +4,7 @@ import threading
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from armlet.app.ports import open_port
 from armlet.app.running import RunLog, run_stream
@@ -13,7 +14,9 @@ from armlet.controller.following import Follower
 from armlet.controller.loop import Loop
 from armlet.controller.policy import load_policy
 from armlet.controller.reacher import Reacher
-from armlet.controller.target_stream import MAX_WARNINGS, TargetStream, parse_line
+from armlet.controller.spec import KeepOut
+from armlet.controller.target_rows import TargetParser
+from armlet.controller.target_stream import MAX_WARNINGS, TargetStream
 
 HERE, THERE = (0.25, -0.1, 0.2), (0.25, 0.1, 0.2)
 
@@ -116,9 +119,48 @@ def test_it_gives_up_and_holds_after_the_timeout(follower):
     assert still(steps(follower, 3))
 
 
+def test_a_blocked_target_that_is_repeated_times_out_once_and_holds(desk7):
+    wall = KeepOut((-0.5, 0.06, 0.0), (0.5, 0.08, 0.6), "the wall")
+    outcomes = []
+    ticks = []
+    with open_port("batched", replace(desk7, keep_out=(wall,))) as (arm, _), Loop(arm) as loop:
+        follower = Follower(Reacher(loop, load_policy("desk7")), 4.0, outcomes.append)
+        for count in range(200):
+            follower.retarget((0.2, 0.2, 0.2 + 0.001 * (count % 2)), retry=False)
+            ticks.append(follower.step())
+        assert [(outcome.reached, outcome.ticks) for outcome in outcomes] == [(False, 80)]
+        assert "the wall" in outcomes[0].reason
+        assert still(ticks[80:])
+        follower.retarget(HERE, retry=False)
+        assert not still(steps(follower, 5))
+
+
+def test_asking_again_after_a_timeout_tries_again(follower):
+    follower.timeout = 0.2
+    follower.retarget(HERE)
+    steps(follower, 6)
+    follower.retarget(HERE)
+    assert not still(steps(follower, 3))
+
+
+def test_a_target_that_trembles_under_the_tip_never_times_out(follower):
+    follower.timeout = 5.0
+    outcomes = []
+    follower.tell = outcomes.append
+    for offset in np.random.default_rng(0).uniform(-0.001, 0.001, (300, 3)):
+        follower.retarget(HERE + offset, retry=False)
+        follower.step()
+    assert [outcome for outcome in outcomes if not outcome.reached] == []
+
+
+def parse_line(line):
+    return TargetParser(titles=False).parse(line.decode("utf-8-sig", "replace"), 1)
+
+
 @pytest.mark.parametrize(
     "line",
     [
+        b"0,25;-0,1;0,2",
         b"0.25 -0.1 0.2",
         b"0.25,-0.1,0.2\r",
         b"\xef\xbb\xbf0.25; -0.1; 0.2",
@@ -137,11 +179,9 @@ def test_lines_that_say_nothing(line):
     assert parse_line(line) is None
 
 
-@pytest.mark.parametrize(
-    "line", [b"1 2", b"1 2 3 4", b"1,,2,3", b"0,2;0,1;0,3", b"\xff 1 2", b"1 2 3" + b"0" * 2000]
-)
+@pytest.mark.parametrize("line", [b"1 2", b"1 2 3 4", b"1,,2,3", b"\xff 1 2", b"A title"])
 def test_bad_lines(line):
-    with pytest.raises(InputError, match="not three numbers"):
+    with pytest.raises(InputError, match=r"not three numbers|not a number|4 values"):
         parse_line(line)
 
 
@@ -161,7 +201,37 @@ def test_the_newest_of_a_flood_wins(follower, tmp_path):
     assert (tuple(follower.target), stream.lines, stream.refused) == (THERE, 200_001, 0)
 
 
-@pytest.mark.parametrize("bad", [b"lost it\n", b"nan nan nan\n", b"9 9 9\n"])
+@pytest.mark.parametrize("before", [0, 1000])
+@pytest.mark.parametrize("after", [1, 1000])
+@pytest.mark.parametrize(
+    ("header", "row"), [(b"y,x,z\n", b"0.1,0.25,0.2\n"), (b"z_cm y_cm x_cm\n", b"20 10 25\n")]
+)
+def test_a_header_is_heeded_even_in_a_flood(follower, tmp_path, header, row, before, after):
+    data = b"0.25 -0.1 0.2\n" * before + header + row * after
+    _, warnings = stream_of(data, follower, tmp_path)
+    assert (tuple(follower.target), warnings) == (THERE, [])
+
+
+@pytest.mark.parametrize("before", [0, 1000])
+@pytest.mark.parametrize("header", [b"py px pz\n", b"x (ft),y (ft),z (ft)\n"])
+def test_rows_under_an_unknown_header_are_refused(follower, tmp_path, header, before):
+    data = b"0.25 -0.1 0.2\n" * before + header + b"0.1 0.25 0.2\n" * 1000
+    _, warnings = stream_of(data, follower, tmp_path)
+    assert follower.target is None
+    assert f"line {before + 1} " in warnings[-1]
+
+
+@pytest.mark.parametrize("bad", [b"lost the ball\n", b"0.25 -0\n"])
+def test_a_good_line_after_a_bad_one_is_followed(follower, tmp_path, bad):
+    stream, _ = stream_of(b"5 0.2\n0.25 -0.1 0.2\n" + bad + b"0.25 0.1 0.2\n", follower, tmp_path)
+    assert (tuple(follower.target), stream.refused) == (THERE, 2)
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [b"lost it\n", b"nan nan nan\n", b"9 9 9\n", b"0.25 0.1 0.2" + b"0" * 2000],
+    ids=["words", "nan", "far", "long"],
+)
 def test_a_bad_line_holds_and_is_named(follower, tmp_path, bad):
     follower.retarget(THERE)
     _, (warning,) = stream_of(b"0.25 -0.1 0.2\n" + bad, follower, tmp_path)
