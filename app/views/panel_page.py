@@ -14,28 +14,23 @@ import numpy as np
 from ...controller.errors import InputError
 from ...controller.recorder import TickMessage
 from ...controller.spec import ArmSpec
-from ...controller.workspace import check_targets
-from .arm_drawing import AMBER, RED
-from .panel_messages import Go, Message, Ready, Setup, Status, Stop, receive, send
+from .panel_controls import Controls, controls_html
+from .panel_messages import Message, Ready, Setup, Status, Stop, receive, send
 from .panel_scene import Scene
 from .panel_server import LocalServer
 
 TABLE_PERIOD = 0.2  # Figures that change faster cannot be read [s].
 LAST_WORDS = 0.3  # Lets the final status reach the page [s].
-FAR = 100.0  # No `Point` lies further out [m].
 MOVES = ("◀", "·", "▶")
 STYLE = """<style>
 .armlet { margin: 0 0.6em 0.6em; font-size: 13px; overflow-wrap: anywhere }
 .armlet.status { padding: 0.5em 0.7em; border-radius: 4px; min-height: 5.6em; background: #eef0f3 }
 .armlet.moving { background: #fff0d6 } .armlet.good { background: #d9f5e4 }
-.armlet.bad { background: #ffdede } .armlet.verdict { min-height: 3.2em }
-.armlet .refused { color: #c92a2a; font-weight: 600 }
+.armlet.bad { background: #ffdede }
 .armlet table { width: 100%; border-collapse: collapse; font-variant-numeric: tabular-nums }
 .armlet th, .armlet td { text-align: right; padding: 1px 3px; white-space: nowrap }
 .armlet tr > :first-child { text-align: left; white-space: normal }
 .armlet th { color: #666; font-weight: 500 }
-button:has(.icon-tabler-hand-stop) { height: 76px !important }
-button:has(.icon-tabler-hand-stop) * { font-size: 28px; font-weight: 700 !important; gap: 10px }
 </style>"""
 
 
@@ -69,78 +64,36 @@ def joint_table(spec: ArmSpec, tick: TickMessage) -> str:
 
 
 class Page:
-    """Callbacks are coroutines, since viser runs only those in the order of their events."""
+    """The scene, the status and the joints. Stop, Go and the target belong to `Controls`."""
 
     def __init__(self, server: LocalServer, setup: Setup, tell: Callable[[Message], None]) -> None:
-        self._server, self._spec, self._tell = server, setup.spec, tell
+        self._server = server
+        self._spec = setup.spec
+        self._tell = tell
         self._scene = Scene(server, setup.spec)
-        self._tabled, self._headline = 0.0, ""
+        self._tabled = 0.0
+        self._headline = ""
         gui = server.gui
         gui.configure_theme(control_width="large", show_logo=False, show_share_button=False)
         gui.main_panel.dock_right()
         gui.set_panel_label(f"{setup.spec.name} on {setup.port}")
         gui.add_html(STYLE)
-        stop = gui.add_button("Stop", color=(205, 30, 30), icon="hand-stop")  # type: ignore[arg-type]
         self._status = gui.add_html("")
-        self._target = gui.add_vector3("Target [m]", setup.marker, step=0.001)
-        self._verdict = gui.add_html("")
-        self._go = gui.add_button("Go", color=(25, 125, 70))
         self._joints = gui.add_html("")
         workspace = gui.add_checkbox("Show workspace", True)
-        self._scene.handle.position = setup.marker
-        for control in (self._target, self._verdict, self._scene.handle):
-            control.visible = setup.steerable
-        self._judged = self._target.value
-        if setup.steerable:
-            self._judge()
 
         async def toggle(_: Any) -> None:
             self._scene.workspace.visible = workspace.value
 
         workspace.on_update(toggle)
-        stop.on_click(self._stopped)
-        gui.add_command("Stop", hotkey="escape").on_trigger(self._stopped)
         server.on_client_disconnect(self._closed)
-        self._go.on_click(self._went)
-        self._target.on_update(self._typed)
-        self._scene.handle.on_update(self._dragged)
-
-    async def _stopped(self, _: Any) -> None:
-        self._tell(Stop("Stopped."))
+        server.serve_controls = Controls(setup, self._scene, tell).serve
 
     async def _closed(self, _: Any) -> None:
         self._tell(Stop("A page was closed."))
 
-    async def _went(self, _: Any) -> None:
-        # The control process checks the target again; this only keeps the message well formed.
-        if np.abs(self._target.value).max() < FAR:
-            self._tell(Go(self._target.value))
-
-    async def _dragged(self, _: Any) -> None:
-        x, y, z = self._scene.handle.position.round(3).tolist()
-        self._target.value = (x, y, z)  # type: ignore[misc]
-
-    async def _typed(self, event: Any) -> None:
-        if event.client is not None and np.isfinite(self._target.value).all():
-            self._scene.handle.position = self._target.value
-
-    def _judge(self) -> None:
-        """Show whether the arm can go to the marker, and allow Go only if it can."""
-        self._judged = point = self._target.value
-        verdict, refused = "Within reach.", False
-        try:
-            check_targets(self._spec, np.array([point], dtype=float))
-        except InputError as error:
-            verdict, refused = f"<span class=refused>{escape(str(error))}</span>", True
-        self._verdict.content = f"<div class='armlet verdict'>{verdict}</div>"
-        self._scene.marker.color = RED if refused else AMBER
-        self._go.disabled = refused
-
     def show(self, status: Status) -> None:
         tick, now = status.tick, time.monotonic()
-        # Judged here, and not on each event of a drag, so that no checks queue up ahead of Stop.
-        if self._judged != self._target.value:
-            self._judge()
         place = ""
         if np.isfinite(angles := np.array(tick.angles, dtype=float)).all():
             with self._server.atomic():
@@ -166,7 +119,7 @@ def main() -> None:
     if not isinstance(setup := next(messages, None), Setup):
         return
     try:
-        server = LocalServer(setup.http_port)
+        server = LocalServer(setup.http_port, controls_html())
     except InputError as error:
         send(pipe, Stop(str(error)))
         return

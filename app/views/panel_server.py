@@ -4,6 +4,7 @@ viser by itself accepts a websocket from any site that the browser has open.
 """
 
 import re
+from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 from typing import Any
 from unittest.mock import patch
@@ -19,6 +20,9 @@ LOOPBACK = "127.0.0.1"
 # Any port, since an SSH tunnel may use another. Any other name may be a site's own, rebound.
 LOCAL_HOST = re.compile(r"(localhost|127\.0\.0\.1|\[::1\])(:\d{1,5})?")
 PING_TIME = 2.0  # A page that vanishes without closing is noticed within twice this [s].
+CONTROLS_PATH = "/controls"
+
+Handler = Callable[[ServerConnection], Awaitable[None]]
 
 
 def refusal(request: Request) -> str | None:
@@ -40,20 +44,44 @@ def _fence(_: ServerConnection, request: Request, response: Response) -> None:
     response.headers["Cross-Origin-Opener-Policy"] = "same-origin"
 
 
-class LocalServer(viser.ViserServer):
-    """Listens on loopback, at `port` or the next free one; 0 picks any."""
+def _extend_page(response: Response, html: str) -> None:
+    """Add `html` to the end of the body of the page in `response`."""
+    before, end, after = response.body.rpartition(b"</body>")
+    response.body = b"".join([before, html.encode(), end, after])
+    del response.headers["Content-Length"]
+    response.headers["Content-Length"] = str(len(response.body))
 
-    def __init__(self, port: int) -> None:
+
+class LocalServer(viser.ViserServer):
+    """Listens on loopback, at `port` or the next free one; 0 picks any.
+
+    The page gains the HTML in `controls`, whose websocket goes to `serve_controls` once it is set.
+    """
+
+    def __init__(self, port: int, controls: str) -> None:
+        self.serve_controls: Handler | None = None
         serve = websockets.asyncio.server.serve
 
-        def guarded(*arguments: Any, process_request: Any, **options: Any) -> Any:
+        def guarded(handler: Handler, *address: Any, process_request: Any, **options: Any) -> Any:
             def admit(connection: ServerConnection, request: Request) -> Any:
                 if reason := refusal(request):
                     return connection.respond(HTTPStatus.FORBIDDEN, reason)
-                return process_request(connection, request)
+                if "Accept-Encoding" in request.headers:
+                    del request.headers["Accept-Encoding"]  # A compressed page cannot be extended.
+                response = process_request(connection, request)
+                if response and response.headers.get("Content-Type", "").startswith("text/html"):
+                    _extend_page(response, controls)
+                return response
+
+            async def route(connection: ServerConnection) -> None:
+                assert connection.request is not None
+                if connection.request.path != CONTROLS_PATH:
+                    await handler(connection)
+                elif self.serve_controls is not None:
+                    await self.serve_controls(connection)
 
             options |= {"ping_interval": PING_TIME, "ping_timeout": PING_TIME, "close_timeout": 0}
-            return serve(*arguments, process_request=admit, process_response=_fence, **options)
+            return serve(route, *address, process_request=admit, process_response=_fence, **options)
 
         # viser has no hook for this.
         with patch.object(websockets.asyncio.server, "serve", side_effect=guarded) as hook:
