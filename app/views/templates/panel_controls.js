@@ -74,7 +74,7 @@ goButton.addEventListener("click", () => sendEntry(true));
 
 target.addEventListener("input", () => {
   // The last verdict was on other text. The server checks every Go in any case.
-  goButton.disabled = !connected();
+  if (connected()) showVerdict("", false);
   sendEntry(false);
 });
 // If the marker was moved while these fields had the focus, this brings it back to them.
