@@ -468,7 +468,7 @@ def test_stop_stays_in_view(page, slow_arm, width, height):
 def test_names_stay_text_in_a_browser(page, desk7):
     replace = msgspec.structs.replace
     joints = (replace(desk7.joints[0], name="<u>joint</u>"), *desk7.joints[1:])
-    box = KeepOut(name="<u>box</u>", lower=(0.25, 0.2, 0.0), upper=(0.35, 0.3, 0.1))
+    box = KeepOut(name="<u>box</u>", lower=(0.15, 0.15, 0.0), upper=(0.25, 0.25, 0.15))
     spec = replace(desk7, name="<u>arm</u>", joints=joints, keep_out=(box,))
     setup = Setup(spec, "mock", 0, True, (0.2, 0.0, 0.1))
     with open_port("mock", spec) as (arm, _), Panel(setup, threading.Event()) as panel:
@@ -476,7 +476,7 @@ def test_names_stay_text_in_a_browser(page, desk7):
         with Loop(arm, listeners=[panel]) as loop:
             loop.tick(lambda _: (loop.stay, 0.0))
         page.goto(panel.url)
-        place(page, 0.3, 0.25, 0.08)
+        place(page, 0.2, 0.2, 0.12)
         for name in ("<u>arm</u>", "<u>joint</u>", "<u>box</u>"):
             page.get_by_text(name).first.wait_for(state="attached")
         assert page.locator("u").count() == 0
