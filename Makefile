@@ -4,7 +4,7 @@ PIP := $(BIN)/pip install --quiet --constraint constraints.txt
 SAFETY := controller/guard.py,controller/limits.py,controller/coasting.py,controller/supervisor.py
 SAFETY := $(SAFETY),controller/joint_watch.py,controller/stopping.py,controller/loop.py
 SAFETY := $(SAFETY),controller/collision.py,controller/drivers/bus.py,controller/drivers/bus_tuning.py
-SAFETY := $(SAFETY),firmware/core.py,firmware/joint.py,firmware/protocol.py
+SAFETY := $(SAFETY),firmware/core.py,firmware/calibration.py,firmware/joint.py,firmware/protocol.py
 SAFETY_TESTS := guard supervisor coasting collision loop stopping bus soft_servos fault_matrix park
 
 .PHONY: demo test test-slow coverage lint bench policies

@@ -1,7 +1,7 @@
 """An arm under test, as the `armlet_rig` fixture hands it out."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
 import pytest
@@ -10,10 +10,10 @@ from ..controller.arm import Arm
 from ..controller.drivers.connect import connect
 from ..controller.errors import SafetyStop
 from ..controller.spec import ArmSpec
-from ..sim.mock.devices import make_device, mock_calibrated
+from ..controller.workspace import require_clear_rest
 from ..sim.mock.link import MockLink
 from ..sim.plant import Plant
-from .ports import open_port
+from .ports import open_link, open_port
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,10 @@ def open_rig(port: str, spec: ArmSpec, faults: Sequence[str]) -> Iterator[Rig]:
     """Open `port`, and leave its arm holding however the test ends."""
     with ExitStack() as stack:
         if port == "mock":
-            plant = stack.enter_context(closing(Plant(mock_calibrated(spec))))
-            link = MockLink(make_device(plant), faults)
+            require_clear_rest(spec)
+            link = stack.enter_context(open_link(port, spec, faults=faults))
+            assert isinstance(link, MockLink)
+            plant = link.device.plant
             rig = Rig(connect(plant.spec, link), plant, link)
         else:
             rig = Rig(*stack.enter_context(open_port(port, spec)), None)

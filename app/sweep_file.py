@@ -50,8 +50,9 @@ class Sweep:
     trials: list[Trial]
 
 
-def load_sweep(path: Path) -> Sweep:
+def load_sweep(path: str | Path) -> Sweep:
     """Raises InputError on a mistake in any trial's settings."""
+    path = Path(path)
     source = f"Sweep file {path}"
     file = check(read_table(path, "sweep file", SWEEP_FORMAT), SweepFile, source)
     grid, variants = flatten(file.grid), file.variants or {"": {}}

@@ -34,7 +34,7 @@ PROGRESS_SEED, FRESH_SEED = 2**32, 2**32 + 1  # Past any that training may use.
 
 def train(
     settings: ReachSettings,
-    out: Path,
+    out: str | Path,
     *,
     reward: Reward | None = None,
     resume: bool = False,

@@ -79,8 +79,8 @@ def require_clear_home(spec: ArmSpec) -> None:
     """Raise InputError if the guard would keep the arm out of its own home pose."""
     shapes = Shapes(spec)
     gaps = shapes.gaps(shapes.chain.frames(spec.column("home")))
-    if (gaps < spec.control.clearance).any():
-        link, other = shapes.between[gaps.argmin()]
+    if (gaps < shapes.least).any():
+        link, other = shapes.between[(gaps - shapes.least).argmin()]
         raise InputError(
             f"In the home pose, link {link} is too near {other}. "
             "Give the joints `home` angles that are clear of everything."

@@ -74,6 +74,6 @@ def test_what_would_fail_afterwards_is_refused_before_moving(cli):
 
 
 def test_a_blocked_way_home_ends_the_run(cli):
-    Path("arm.toml").write_text(arm_text("desk7") + BOX.format(0.12, 0.12, 0.13))
+    Path("arm.toml").write_text(arm_text("desk7") + BOX.format(0.2, 0.12, 0.13))
     status, _, error = cli("identify", "arm.toml", "--port", "batched")
     assert (status, "blocked" in error) == (3, True), error

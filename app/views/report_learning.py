@@ -1,7 +1,6 @@
 """The reports of a training run and of an evaluation."""
 
 import math
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
 from ...controller.errors import InputError
 from ...controller.files import read_text
+from ...controller.toml_text import parse_toml
 from ..evaluation import load_evaluation
 from ..run_folder import MAX_BYTES, RunFolder, Scalars
 from .report_page import BLUE, RED, Page, Section, curve, embed, label, new_chart, target_map
@@ -96,10 +96,8 @@ def training_page(path: Path) -> Page:
             f"{path} holds no training run (no {folder.settings.name}). "
             "For a recording or an evaluation, name its file."
         )
-    try:
-        settings = tomllib.loads(read_text(folder.settings, "settings file", MAX_BYTES))
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"Settings file {folder.settings} is damaged: {error}") from error
+    text = read_text(folder.settings, "settings file", MAX_BYTES)
+    settings = parse_toml(text, f"Settings file {folder.settings} is damaged")
     progress, result = folder.read_progress(), folder.read_result()
     for number, row in enumerate(progress, 1):
         values = (row.get("steps"), row.get("seconds"), *row.values())
