@@ -1,11 +1,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt
-SAFETY := controller/guard.py,controller/limits.py,controller/coasting.py,controller/supervisor.py
-SAFETY := $(SAFETY),controller/joint_watch.py,controller/stopping.py,controller/loop.py
-SAFETY := $(SAFETY),controller/collision.py,controller/drivers/bus.py,controller/drivers/bus_tuning.py
+SAFETY := controller/safety/*,controller/loop.py,controller/geometry/collision.py
+SAFETY := $(SAFETY),controller/drivers/bus/arm.py,controller/drivers/bus/tuning.py
 SAFETY := $(SAFETY),firmware/core.py,firmware/calibration.py,firmware/joint.py,firmware/protocol.py
-SAFETY_TESTS := guard supervisor coasting collision loop stopping bus soft_servos fault_matrix park
+SAFETY_TESTS := tests/controller/safety tests/controller/geometry tests/controller/drivers
+SAFETY_TESTS += tests/controller/test_loop.py tests/contract/test_fault_matrix.py tests/firmware
+SAFETY_TESTS += tests/app/bringup/test_park.py
 
 .PHONY: demo test test-slow coverage lint bench policies
 
@@ -27,8 +28,7 @@ test-slow: .venv/.with-dev
 
 # Every branch of the code that keeps the arm safe must be tested.
 coverage: .venv/.with-dev
-	$(BIN)/coverage run --branch --include "$(SAFETY)" -m pytest --quiet -m "not slow" \
-		$(SAFETY_TESTS:%=tests/test_%.py) tests/test_firmware*.py
+	$(BIN)/coverage run --branch --include "$(SAFETY)" -m pytest --quiet -m "not slow" $(SAFETY_TESTS)
 	$(BIN)/coverage report --show-missing --fail-under 100
 
 lint: .venv/.with-dev

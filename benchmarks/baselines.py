@@ -8,9 +8,9 @@ import argparse
 from msgspec.structs import replace
 
 from armlet import load_arm, load_policy
-from armlet.app.evaluation import evaluation_targets
-from armlet.app.scoring import score
-from armlet.policies.baselines import BASELINES
+from armlet.app.evaluate.evaluation import evaluation_targets
+from armlet.app.evaluate.scoring import score
+from armlet.policies.arm.baselines import BASELINES
 
 parser = argparse.ArgumentParser()
 parser.add_argument("arm")

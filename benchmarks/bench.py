@@ -55,7 +55,7 @@ def races():
 def simulators():
     import numpy as np
 
-    from armlet.sim.reach import ReachVectorEnv
+    from armlet.sim.tasks.reach import ReachVectorEnv
 
     for sim, arms in (("pybullet", 1), ("batched", 256), ("batched", 1024), ("batched", 2048)):
         ticks = 2000 if arms == 1 else 500

@@ -11,15 +11,15 @@ from pathlib import Path
 
 import numpy as np
 
-from armlet.app.bringup.refine import refine, save_refinement
-from armlet.controller.arm_file import load_arm
-from armlet.controller.drivers.bus import BusArm
+from armlet.app.bringup.calibration.refine import refine, save_refinement
+from armlet.controller.description.arm_file import load_arm
+from armlet.controller.drivers.bus.arm import BusArm
+from armlet.controller.geometry.workspace import draw_targets
 from armlet.controller.loop import Loop
+from armlet.controller.motion.reacher import Reacher
 from armlet.controller.policy import load_policy
-from armlet.controller.reacher import Reacher
-from armlet.controller.workspace import draw_targets
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from bus_owner import Owner, with_zeros, write_arm
 from bus_rig import Rig, bus_spec
 

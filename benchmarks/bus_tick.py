@@ -10,8 +10,8 @@ import time
 import numpy as np
 from msgspec.structs import replace
 
-from armlet.app.ports import open_port
-from armlet.controller.arm_file import load_arm
+from armlet.app.drive.ports import open_port
+from armlet.controller.description.arm_file import load_arm
 from armlet.sim.mock.devices import make_device, mock_calibrated
 from armlet.sim.mock.pty import PtyServer
 from armlet.sim.plant import Plant

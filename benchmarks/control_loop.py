@@ -101,7 +101,7 @@ def bare(_port, _folder, ticks):
 
 @contextmanager
 def mock_arm(rate):
-    from armlet.controller.arm_file import edit_arm
+    from armlet.controller.description.arm_file import edit_arm
 
     with tempfile.TemporaryDirectory() as folder:
         with edit_arm(Path(folder, "true.toml"), like="desk7") as arm:

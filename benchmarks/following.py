@@ -12,14 +12,14 @@ import math
 
 import numpy as np
 
-from armlet.app.ports import open_port
-from armlet.app.running import choose_arm
-from armlet.controller.collision import Shapes
-from armlet.controller.following import Follower
+from armlet.app.drive.ports import open_port
+from armlet.app.drive.running import choose_arm
+from armlet.controller.geometry.collision import Shapes
+from armlet.controller.geometry.workspace import draw_targets, in_workspace, reachable
 from armlet.controller.loop import Loop
+from armlet.controller.motion.following import Follower
+from armlet.controller.motion.reacher import Reacher
 from armlet.controller.policy import load_policy
-from armlet.controller.reacher import Reacher
-from armlet.controller.workspace import draw_targets, in_workspace, reachable
 
 SPEED = 0.05  # [m/s]
 WITHIN = 0.015  # [m]

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from armlet import load_arm, load_policy
-from armlet.app.evaluation import evaluation_targets
-from armlet.app.scoring import score
-from armlet.app.training import train
-from armlet.controller.arm_file import arm_text
-from armlet.policies.reach_settings import ReachSettings
+from armlet.app.evaluate.evaluation import evaluation_targets
+from armlet.app.evaluate.scoring import score
+from armlet.app.train.training import train
+from armlet.controller.description.arm_file import arm_text
+from armlet.policies.arm.settings import ReachSettings
 
 HEIGHT = 0.15  # [m]
 WALL = f"\n[[keep_out]]\nlower = [0.15, -0.02, 0.0]\nupper = [0.40, 0.02, {HEIGHT}]\n"

@@ -6,9 +6,9 @@ from gymnasium import spaces
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 
-from armlet.controller.arm_file import load_arm
-from armlet.policies.reach_features import ReachFeatures
-from armlet.policies.reach_task import ReachTask, three_bins
+from armlet.controller.description.arm_file import load_arm
+from armlet.policies.arm.environment import ReachTask, three_bins
+from armlet.policies.arm.features import ReachFeatures
 
 REWARD_SCALE = 0.2  # To the size that their settings were tuned for.
 

@@ -16,9 +16,9 @@ import gymnasium
 import numpy as np
 from judges import referee
 
-from armlet.controller.arm_file import load_arm
-from armlet.controller.stepping import step_size
-from armlet.policies.reach_task import ReachTask
+from armlet.controller.description.arm_file import load_arm
+from armlet.controller.motion.stepping import step_size
+from armlet.policies.arm.environment import ReachTask
 
 TOLERANCE = 0.02  # [m]
 GOALS = {"pybullet": 0.95, "batched": 0.95, "InvertedDoublePendulum-v4": 9300, "Reacher-v4": -4.5}
@@ -66,12 +66,12 @@ def ours(task, seed, changes, steps):
     """Returns (learn up to a number of steps, act greedily), with the defaults for `steps`."""
     from msgspec.structs import replace
 
-    from armlet.app.learning import SAC_DEFAULTS, LearnSettings, make_env
+    from armlet.app.train.learning import SAC_DEFAULTS, LearnSettings, make_env
+    from armlet.policies.arm.learner import ReachLearner
+    from armlet.policies.arm.settings import ReachSacSettings, ReachSettings
     from armlet.policies.budget import Budget
-    from armlet.policies.copies import Copies
-    from armlet.policies.gym_learner import GymSac, discount_for
-    from armlet.policies.reach_learner import ReachLearner
-    from armlet.policies.reach_settings import ReachSacSettings, ReachSettings
+    from armlet.policies.gym.copies import Copies
+    from armlet.policies.gym.learner import GymSac, discount_for
 
     if task in ARM_TASKS:
         sac = ReachSacSettings(**changes)

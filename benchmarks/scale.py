@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 from armlet import load_arm
-from armlet.controller.collision import Shapes
-from armlet.controller.workspace import draw_targets
+from armlet.controller.geometry.collision import Shapes
+from armlet.controller.geometry.workspace import draw_targets
 
 SWEEP = """command = "learn"
 seeds = {seeds}

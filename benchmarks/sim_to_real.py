@@ -10,14 +10,14 @@ import argparse
 import numpy as np
 from msgspec.structs import replace
 
-from armlet.app import identification
-from armlet.app.evaluation import evaluation_targets
-from armlet.app.ports import open_port
-from armlet.app.scoring import score
-from armlet.controller.arm_file import load_arm
+from armlet.app.bringup import identification
+from armlet.app.drive.ports import open_port
+from armlet.app.evaluate.evaluation import evaluation_targets
+from armlet.app.evaluate.scoring import score
+from armlet.controller.description.arm_file import load_arm
 from armlet.controller.loop import Loop
 from armlet.controller.policy import load_policy
-from armlet.sim.servo_draws import hobby_servos
+from armlet.sim.physics.servo_draws import hobby_servos
 
 TOLERANCE = 0.005
 

@@ -4,10 +4,10 @@ import numpy as np
 from judges.twin import TABLE, Block, Twin
 from msgspec.structs import replace
 
-from armlet.controller.arm_file import load_arm
 from armlet.controller.clock import VirtualClock
+from armlet.controller.description.arm_file import load_arm
+from armlet.controller.description.spec import Calibration
 from armlet.controller.drivers.connect import connect
-from armlet.controller.spec import Calibration
 
 KITS = [(volts, gain) for volts in (5.0, 7.4, 12.0) for gain in (16, 32)]
 DELAYS = (0.01, 0.04)  # [s]

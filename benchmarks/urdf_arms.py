@@ -14,17 +14,17 @@ import numpy as np
 from msgspec.structs import replace
 from scipy.spatial import KDTree
 
-from armlet.app.modelling.arm_layout import random_poses
-from armlet.app.modelling.urdf import read_urdf
-from armlet.app.modelling.urdf_chain import choose_tip, split_into_bodies
-from armlet.controller.arm_file import load_arm
-from armlet.controller.collision import Shapes
-from armlet.controller.kinematics import Chain
-from armlet.controller.limits import JointLimits
-from armlet.controller.spec import Tool
-from armlet.controller.workspace import in_workspace
+from armlet.app.urdf.arm_layout import random_poses
+from armlet.app.urdf.chain import choose_tip, split_into_bodies
+from armlet.app.urdf.reader import read_urdf
+from armlet.controller.description.arm_file import load_arm
+from armlet.controller.description.spec import Tool
+from armlet.controller.geometry.collision import Shapes
+from armlet.controller.geometry.kinematics import Chain
+from armlet.controller.geometry.workspace import in_workspace
+from armlet.controller.safety.limits import JointLimits
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
+sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
 from pybullet_oracle import pybullet_tips
 
 

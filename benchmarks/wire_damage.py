@@ -13,18 +13,18 @@ from cyclopts import App
 from msgspec.structs import replace
 
 from armlet.controller.arm import STAY
-from armlet.controller.arm_file import load_arm
+from armlet.controller.description.arm_file import load_arm
+from armlet.controller.description.spec import DriverKind
 from armlet.controller.drivers.connect import connect
-from armlet.controller.drivers.pico import PicoArm, configuration
+from armlet.controller.drivers.pico.arm import PicoArm, configuration
 from armlet.controller.errors import SafetyStop
-from armlet.controller.feedforward import Feedforward
-from armlet.controller.kinematics import Chain
+from armlet.controller.geometry.kinematics import Chain
+from armlet.controller.geometry.workspace import draw_targets
 from armlet.controller.loop import Loop
+from armlet.controller.motion.reacher import Reacher
 from armlet.controller.policy import load_policy
-from armlet.controller.reacher import Reacher
-from armlet.controller.servo import Figures
-from armlet.controller.spec import DriverKind
-from armlet.controller.workspace import draw_targets
+from armlet.controller.servos.feedforward import Feedforward
+from armlet.controller.servos.model import Figures
 from armlet.firmware import protocol as wire
 from armlet.sim.mock.devices import make_device, mock_calibrated
 from armlet.sim.mock.link import MockLink

@@ -11,8 +11,8 @@ from contextlib import closing, suppress
 import numpy as np
 from msgspec.structs import replace
 
-from armlet.app.ports import open_link, open_port
-from armlet.controller.arm_file import load_arm
+from armlet.app.drive.ports import open_link, open_port
+from armlet.controller.description.arm_file import load_arm
 from armlet.controller.drivers.connect import connect
 from armlet.controller.errors import SafetyStop
 from armlet.controller.loop import Loop

@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from .arrays import Flags, Floats, Ints
 from .clock import Clock
+from .description.spec import ArmSpec
 from .errors import Fault
-from .spec import ArmSpec
 
 LEFT, STAY, RIGHT = 0, 1, 2
 

@@ -13,15 +13,15 @@ from threadpoolctl import ThreadpoolController
 
 from .arm import STAY, Arm, Reading
 from .arrays import Floats, Ints
-from .collision import Shapes
 from .errors import Cause, Fault, InputError, SafetyStop
-from .guard import Guard
-from .joint_watch import DRAG_TIME, STALL_TIME
-from .limits import check_command, checked_pose
-from .observer import Observer
+from .geometry.collision import Shapes
+from .safety.guard import Guard
+from .safety.joint_watch import DRAG_TIME, STALL_TIME
+from .safety.limits import check_command, checked_pose
+from .safety.stopping import leave_holding
+from .safety.supervisor import State, Supervisor
+from .servos.observer import Observer
 from .signals import stop_on_signals
-from .stopping import leave_holding
-from .supervisor import State, Supervisor
 from .tick import Listener, Tick
 
 # Given the observed angles [rad], returns an action per joint and a step [rad].

@@ -9,10 +9,10 @@ import msgspec
 import numpy as np
 import onnxruntime
 
-from .arm_file import built_in_arms
 from .arrays import Flags, Floats, Ints
+from .description.arm_file import built_in_arms
+from .description.spec import ArmSpec, Point
 from .errors import InputError
-from .spec import ArmSpec, Point
 
 POLICY_FORMAT = 1
 METADATA_KEY = "armlet"

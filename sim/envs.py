@@ -4,9 +4,9 @@ import gymnasium
 
 gymnasium.register(
     "armlet/Reach-v0",
-    entry_point=f"{__package__}.reach:ReachEnv",
-    vector_entry_point=f"{__package__}.reach:ReachVectorEnv",
+    entry_point=f"{__package__}.tasks.reach:ReachEnv",
+    vector_entry_point=f"{__package__}.tasks.reach:ReachVectorEnv",
 )
 gymnasium.register(
-    "armlet/Worm-v0", entry_point=f"{__package__}.worm:WormEnv", max_episode_steps=200
+    "armlet/Worm-v0", entry_point=f"{__package__}.tasks.worm:WormEnv", max_episode_steps=200
 )

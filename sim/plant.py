@@ -5,13 +5,13 @@ from typing import Literal
 import numpy as np
 
 from ..controller.arrays import Floats
-from ..controller.servo import SUBSTEP
-from ..controller.spec import ArmSpec
-from .batched import BatchedSimulator, Contacts
-from .bullet import BulletSimulator
-from .drives import Demand, Drive, ModelDrive
-from .supports import Supports
-from .world import has_pybullet
+from ..controller.description.spec import ArmSpec
+from ..controller.servos.model import SUBSTEP
+from .physics.batched import BatchedSimulator, Contacts
+from .physics.bullet import BulletSimulator
+from .physics.drives import Demand, Drive, ModelDrive
+from .physics.supports import Supports
+from .physics.world import has_pybullet
 
 Physics = Literal["batched", "pybullet"]
 SIMULATORS = {"batched": BatchedSimulator, "pybullet": BulletSimulator}

@@ -5,8 +5,8 @@ import numpy as np
 from ..controller.arm import Reading
 from ..controller.arrays import Flags, Ints
 from ..controller.clock import Clock, VirtualClock
-from ..controller.limits import JointLimits
-from ..controller.spec import ArmSpec
+from ..controller.description.spec import ArmSpec
+from ..controller.safety.limits import JointLimits
 from .plant import Plant
 
 

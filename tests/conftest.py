@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from armlet.controller.arm_file import load_arm
+from armlet.controller.description.arm_file import load_arm
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 # A shell starts background jobs with Ctrl-C ignored, and some tests press it.

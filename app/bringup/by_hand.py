@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection
 from ...controller.arm import Arm, Reading
 from ...controller.arrays import Floats
 from ...controller.errors import InputError, SafetyStop
-from ..consent import SIMULATED_PORTS, ask
+from ..drive.consent import SIMULATED_PORTS, ask
 from .keyboard import ENTER, Keyboard
 
 POLL = 0.03  # [s]

@@ -11,17 +11,17 @@ import numpy as np
 
 from ...controller.arm import Arm
 from ...controller.clock import Clock
-from ...controller.drivers import feetech
-from ...controller.drivers.bus_dialect import COUNT, TURN, Sample
-from ...controller.drivers.bus_servos import ServoBus
+from ...controller.description.spec import ArmSpec
+from ...controller.drivers.bus import feetech
+from ...controller.drivers.bus.dialect import COUNT, TURN, Sample
+from ...controller.drivers.bus.servos import ServoBus
 from ...controller.drivers.connect import connect
-from ...controller.drivers.pico_port import PicoPort, probe
+from ...controller.drivers.link import Link
+from ...controller.drivers.pico.port import PicoPort, probe
 from ...controller.errors import Fault, InputError, SafetyStop
-from ...controller.link import Link
 from ...controller.loop import FAR_OUTSIDE
-from ...controller.spec import ArmSpec
 from ...sim.mock.devices import mock_calibrated
-from ..ports import open_link
+from ..drive.ports import open_link
 
 USB_SERIAL = Path("/sys/bus/usb-serial/devices")
 POLLS = 40

@@ -7,10 +7,10 @@ from contextlib import closing
 from pathlib import Path
 
 from ... import firmware
-from ...controller.drivers.pico_port import probe
+from ...controller.drivers.link import SerialLink
+from ...controller.drivers.pico.port import probe
 from ...controller.errors import InputError, SafetyStop, require
-from ...controller.link import SerialLink
-from ..consent import SIMULATED_PORTS
+from ..drive.consent import SIMULATED_PORTS
 
 PACKAGE = "armlet_firmware"
 MAIN = f"from {PACKAGE}.pico import main\n\nmain()\n"

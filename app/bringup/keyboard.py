@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Protocol
 
-from ...controller.descriptors import wait_ready
+from ...controller.drivers.descriptors import wait_ready
 from ...controller.errors import InputError
 from ...controller.printable import printable, printable_lines
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from ...controller.arm import Arm
 from ...controller.arrays import Floats
+from ...controller.description.spec import ArmSpec
 from ...controller.errors import InputError
 from ...controller.loop import Loop
-from ...controller.lying_down import lie_down
-from ...controller.route import way_out
-from ...controller.spec import ArmSpec
-from ...controller.travel import Travel
-from ..session import recorder_for
+from ...controller.motion.lying_down import lie_down
+from ...controller.motion.route import way_out
+from ...controller.motion.travel import Travel
+from ..drive.session import recorder_for
 
 SPEED = 0.5  # [rad/s]
 NEAR = 0.1  # The arm is set down from within this of its place above the rest pose [rad].

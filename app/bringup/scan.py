@@ -7,12 +7,12 @@ from itertools import zip_longest
 
 from serial.tools import list_ports
 
-from ...controller.drivers import dynamixel, feetech
-from ...controller.drivers.bus_dialect import BROADCAST, Dialect
-from ...controller.drivers.bus_servos import DIALECTS, SLOWEST, Bus
-from ...controller.drivers.pico_port import probe
+from ...controller.drivers.bus import dynamixel, feetech
+from ...controller.drivers.bus.dialect import BROADCAST, Dialect
+from ...controller.drivers.bus.servos import DIALECTS, SLOWEST, Bus
+from ...controller.drivers.link import SerialLink
+from ...controller.drivers.pico.port import probe
 from ...controller.errors import InputError
-from ...controller.link import SerialLink
 
 USUAL_IDS, ALL_IDS = range(21), range(BROADCAST - 1)
 PATIENCE = 0.025  # Covers a USB adapter's latency timer at its worst setting [s].

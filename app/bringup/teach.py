@@ -6,9 +6,9 @@ from ...controller.arm import Arm
 from ...controller.arrays import Floats
 from ...controller.errors import InputError
 from ...controller.files import write_atomically, write_new
-from ...controller.kinematics import Chain
-from ...controller.workspace import check_targets
-from ..motion_watch import MotionWatch
+from ...controller.geometry.kinematics import Chain
+from ...controller.geometry.workspace import check_targets
+from ..drive.motion_watch import MotionWatch
 from .by_hand import QUIT, await_key, make_limp, place_in_words, sound_angles
 from .keyboard import ENTER, Keyboard
 

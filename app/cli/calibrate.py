@@ -34,8 +34,8 @@ def command(
         Do not ask before replacing a calibration with LeRobot's, or before a Pico moves.
         The roll's zero then stays unchecked.
     """
-    from ...controller.arm_file import load_arm
-    from ..outputs import require_editable_arm
+    from ...controller.description.arm_file import load_arm
+    from ..drive.outputs import require_editable_arm
 
     if from_lerobot and refine:
         raise InputError("Give --from-lerobot first, and --refine in a second run.")
@@ -45,19 +45,19 @@ def command(
         raise InputError(f"--from-lerobot is for bus servos, and the driver in {file} is pico.")
 
     if refine:
-        from ..bringup.refine import refine_file
+        from ..bringup.calibration.refine import refine_file
 
         lines = refine_file(file, spec, port)
     elif from_lerobot:
-        from ..bringup.lerobot import calibrate_from_lerobot
+        from ..bringup.calibration.lerobot import calibrate_from_lerobot
 
         lines = calibrate_from_lerobot(file, spec, port, from_lerobot, yes=yes)
     elif spec.driver.kind == "pico":
-        from ..bringup.pico_calibration import calibrate_pico
+        from ..bringup.calibration.pico import calibrate_pico
 
         lines = calibrate_pico(file, port, yes=yes)
     else:
-        from ..bringup.bus_calibration import calibrate_by_hand
+        from ..bringup.calibration.bus import calibrate_by_hand
 
         lines = calibrate_by_hand(file, spec, port)
     for line in lines:

@@ -19,14 +19,14 @@ def command(*, out: Path | None = None, steps: run_options.Steps = None) -> int:
     from rich.table import Table
 
     from ...controller.errors import require
-    from ...sim.world import has_pybullet
+    from ...sim.physics.world import has_pybullet
     from .output import messages, results
 
     require("torch", "train")
-    from ...policies.reach_settings import ReachSettings
-    from ..demo import drive
-    from ..motion_watch import MotionWatch
-    from ..training import train
+    from ...policies.arm.settings import ReachSettings
+    from ..drive.demo import drive
+    from ..drive.motion_watch import MotionWatch
+    from ..train.training import train
 
     out = out or Path("runs", time.strftime("demo-%Y%m%d-%H%M%S"))
     if not has_pybullet():

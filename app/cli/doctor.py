@@ -14,7 +14,7 @@ def command(arm: options.Arm, *, port: options.Port) -> int:
 
     Example: `armlet doctor --arm my_arm.toml --port /dev/ttyACM0`
     """
-    from ...controller.arm_file import load_arm
+    from ...controller.description.arm_file import load_arm
     from ..bringup.doctor import examine
 
     if port in ("pybullet", "batched"):

@@ -8,7 +8,7 @@ from cyclopts import Parameter, validators
 from . import options
 
 if TYPE_CHECKING:
-    from ..evaluation import Evaluation
+    from ..evaluate.evaluation import Evaluation
 
 ANIMATED_TICKS = 300
 
@@ -54,17 +54,17 @@ def command(
     from rich.progress import track
 
     from ...controller.errors import ArmletError, InputError, require
+    from ...controller.motion.reacher import check_tolerance
     from ...controller.policy import load_policy
-    from ...controller.reacher import check_tolerance
     from ...controller.tick import Tick
-    from ..consent import confirm_motion
-    from ..evaluation import Episode, Evaluation, evaluation_targets, play
-    from ..motion_watch import MotionWatch
-    from ..outputs import require_new
-    from ..ports import open_port
-    from ..running import choose_arm
-    from ..scoring import rivals
-    from ..session import recorded_loop
+    from ..drive.consent import confirm_motion
+    from ..drive.motion_watch import MotionWatch
+    from ..drive.outputs import require_new
+    from ..drive.ports import open_port
+    from ..drive.running import choose_arm
+    from ..drive.session import recorded_loop
+    from ..evaluate.evaluation import Episode, Evaluation, evaluation_targets, play
+    from ..evaluate.scoring import rivals
     from .output import messages
 
     model = load_policy(policy)
@@ -73,7 +73,7 @@ def command(
     targets = evaluation_targets(spec, episodes, seed, model)
     if animation:
         require("PIL", "sim")
-        from ..views.animation import check_animation_path, save_animation
+        from ..reports.animation import check_animation_path, save_animation
 
         check_animation_path(animation)
     require_new(*filter(None, (out, animation)))
@@ -123,7 +123,7 @@ def command(
 
 
 def _print(evaluations: list["Evaluation"], episodes: int, timeout: float, *, json: bool) -> None:
-    from ..scoring import score_table, verdicts
+    from ..evaluate.scoring import score_table, verdicts
     from .output import print_json, results
 
     main, *others = evaluations

@@ -22,7 +22,7 @@ def command(
     vec_normalize
         The saved VecNormalize that the model was trained behind. It goes into the policy.
     """
-    from ...controller.arm_file import load_arm
+    from ...controller.description.arm_file import load_arm
     from ...controller.errors import require
     from ...controller.files import refuse_existing, write_new
     from .output import results
@@ -30,8 +30,8 @@ def command(
     spec = load_arm(arm)
     refuse_existing(out)
     require("torch", "train")
-    from ...policies.foreign import export_torch_actor
-    from ..foreign_actor import load_actor
+    from ...policies.export.foreign import export_torch_actor
+    from ..train.foreign_actor import load_actor
 
     module = load_actor(actor, vec_normalize)
     write_new(out, export_torch_actor(module, spec, {"source": actor.name}))

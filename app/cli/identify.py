@@ -36,15 +36,15 @@ def command(
     """
     from rich.table import Column, Table
 
-    from ...controller.arm_file import load_arm
-    from ...controller.servo_fit import RANGES
-    from ...controller.workspace import require_clear_home
-    from .. import identification
-    from ..consent import confirm_motion
-    from ..motion_watch import MotionWatch
-    from ..outputs import require_editable_arm
-    from ..ports import open_port
-    from ..session import new_recording_path, recorded_loop
+    from ...controller.description.arm_file import load_arm
+    from ...controller.geometry.workspace import require_clear_home
+    from ...controller.servos.fit import RANGES
+    from ..bringup import identification
+    from ..drive.consent import confirm_motion
+    from ..drive.motion_watch import MotionWatch
+    from ..drive.outputs import require_editable_arm
+    from ..drive.ports import open_port
+    from ..drive.session import new_recording_path, recorded_loop
     from .output import messages, results
 
     require_editable_arm(file)

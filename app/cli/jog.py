@@ -12,14 +12,14 @@ def command(arm: options.Arm, *, port: options.Port, yes: options.Yes = False) -
 
     Example: `armlet jog --arm my_arm.toml --port /dev/ttyACM0`
     """
-    from ...controller.arm_file import load_arm
+    from ...controller.description.arm_file import load_arm
     from ..bringup.jog import jog
     from ..bringup.keyboard import open_keyboard
-    from ..consent import SIMULATED_PORTS, confirm_motion
-    from ..motion_watch import MotionWatch
-    from ..ports import open_port
-    from ..running import Pacer
-    from ..session import recorded_loop
+    from ..drive.consent import SIMULATED_PORTS, confirm_motion
+    from ..drive.motion_watch import MotionWatch
+    from ..drive.ports import open_port
+    from ..drive.running import Pacer
+    from ..drive.session import recorded_loop
 
     spec = load_arm(arm)
     listeners = [Pacer(spec.period)] if port in SIMULATED_PORTS else []

@@ -49,8 +49,8 @@ def command(
     from .output import print_json, results
 
     require("torch", "train")
-    from ..learning import TABLE_FILE, LearnSettings, learn
-    from ..runs import gather_settings
+    from ..train.learning import TABLE_FILE, LearnSettings, learn
+    from ..train.runs import gather_settings
 
     flags = {"env": env, "algo": algo, "bins": bins, "steps": steps, "seconds": seconds}
     flags |= {"stop_at": stop_at, "episodes": episodes, "seed": seed, "sac.device": device}

@@ -8,7 +8,7 @@ from ...controller.errors import InputError
 from .options import Arm, Seed
 
 if TYPE_CHECKING:
-    from ...controller.spec import ArmSpec
+    from ...controller.description.spec import ArmSpec
     from ...sim.mock.kit import Kit
 
 
@@ -43,14 +43,14 @@ def command(
         late, baud, boot-noise, unplug, brown-out, estop, voltage, jam, reverse, encoder-freeze,
         encoder-slip, encoder-dead, overheat, heat-spike, voltage-spike, hidden-turn.
     """
-    from ...controller.arm_file import load_arm
-    from ...controller.workspace import require_clear_rest
+    from ...controller.description.arm_file import load_arm
+    from ...controller.geometry.workspace import require_clear_rest
     from ...sim.mock.devices import make_device
     from ...sim.mock.pty import PtyServer
     from ...sim.plant import Plant, best_physics
-    from ..mock_file import write_mock_file
-    from ..mock_hand import Hand
-    from ..typed_lines import TypedLines
+    from ..mock.arm_file import write_mock_file
+    from ..mock.hand import Hand
+    from ..mock.typed_lines import TypedLines
     from .output import messages
 
     spec, kit = _equipped(load_arm(arm), volts, gain, from_lerobot)
@@ -85,7 +85,7 @@ def _equipped(
     """The mock's true arm, calibrated, and its servos if they are Feetech's."""
     from ...sim.mock.devices import mock_calibrated
     from ...sim.mock.kit import LEROBOT_GAIN, Kit, Stored, default_kit
-    from ..mock_lerobot import lerobot_calibrated
+    from ..mock.lerobot import lerobot_calibrated
 
     if spec.driver.kind != "feetech":
         if (volts, gain, lerobot) != (None, None, None):

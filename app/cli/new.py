@@ -35,7 +35,7 @@ def command(
     driver
         What the servos are connected to. Default: as in the copied arm; feetech for a URDF.
     """
-    from ..modelling.new_arm import copy_arm, import_urdf
+    from ..urdf.new_arm import copy_arm, import_urdf
 
     if like is not None and urdf is None and tip is None:
         remarks = copy_arm(file, like, driver)

@@ -22,12 +22,12 @@ def command(
     release
         Switch torque off where the arm is, without moving it first. It falls unless supported.
     """
-    from ...controller.arm_file import load_arm
+    from ...controller.description.arm_file import load_arm
     from ..bringup.by_hand import has_torque, require_yes
     from ..bringup.park import park, require_rest_pose
-    from ..consent import SIMULATED_PORTS, confirm_motion
-    from ..motion_watch import MotionWatch
-    from ..ports import open_port
+    from ..drive.consent import SIMULATED_PORTS, confirm_motion
+    from ..drive.motion_watch import MotionWatch
+    from ..drive.ports import open_port
 
     spec = load_arm(arm)
     with MotionWatch() as watch, open_port(port, spec) as (driven, _):

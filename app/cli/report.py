@@ -15,7 +15,7 @@ def command(source: Path, /, *, out: Path | None = None) -> None:
     out
         The page to write. Default: beside the source. Only an earlier report is ever replaced.
     """
-    from ..views.report import write_report
+    from ..reports.report import write_report
     from .output import results
 
     results.print(str(write_report(source, out)))

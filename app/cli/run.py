@@ -8,8 +8,8 @@ from cyclopts import Parameter, validators
 from . import options
 
 if TYPE_CHECKING:
-    from ...controller.reacher import Outcome
-    from ..running import RunLog
+    from ...controller.motion.reacher import Outcome
+    from ..drive.running import RunLog
 
 MISSED = 1
 
@@ -65,7 +65,7 @@ def command(
     """
     from concurrent.futures import ThreadPoolExecutor
 
-    from ..running import Pacing, Plan, RunLog, carry_out
+    from ..drive.running import Pacing, Plan, RunLog, carry_out
     from .output import messages, results
 
     plan = Plan.checked(

@@ -37,7 +37,7 @@ def command(
     """
     from ..bringup import scan
     from ..bringup.by_hand import require_yes
-    from ..consent import SIMULATED_PORTS
+    from ..drive.consent import SIMULATED_PORTS
 
     if port in SIMULATED_PORTS:
         raise InputError(f"{port} is no serial port. `armlet mock` serves one that can be scanned.")

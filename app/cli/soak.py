@@ -30,9 +30,9 @@ def command(
     """
     from rich.progress import Progress
 
-    from ...controller.arm_file import load_arm
+    from ...controller.description.arm_file import load_arm
     from ...sim.plant import best_physics
-    from ..soak import soak
+    from ..evaluate.soak import soak
     from .output import messages, print_json, results
 
     spec = load_arm(arm)

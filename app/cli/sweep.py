@@ -35,11 +35,11 @@ def command(
 
     require("matplotlib", "report")
     require("torch", "train")
-    from ..sweep_file import load_sweep
-    from ..sweep_summary import PLOT_FILE, TABLE_FILE, summary_table, write_summary
-    from ..sweeping import Outcome, run_sweep
+    from ..sweep.file import load_sweep
+    from ..sweep.summary import PLOT_FILE, TABLE_FILE, summary_table, write_summary
+    from ..sweep.sweeping import TrialResult, run_sweep
 
-    def show(outcome: Outcome) -> None:
+    def show(outcome: TrialResult) -> None:
         ending = f"failed: {outcome.error}" if outcome.error else "done"
         messages.print(f"{outcome.trial.label}, seed {outcome.trial.settings.seed}: {ending}")
 

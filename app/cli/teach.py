@@ -18,12 +18,12 @@ def command(arm: options.Arm, *, port: options.Port, out: Path) -> None:
     out
         The CSV file to write (x,y,z in metres). An existing file is never overwritten.
     """
-    from ...controller.arm_file import load_arm
+    from ...controller.description.arm_file import load_arm
     from ..bringup.by_hand import require_hands
     from ..bringup.keyboard import open_keyboard
     from ..bringup.teach import teach
-    from ..outputs import require_new
-    from ..ports import open_port
+    from ..drive.outputs import require_new
+    from ..drive.ports import open_port
 
     spec = load_arm(arm)
     require_new(out)

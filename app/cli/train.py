@@ -47,13 +47,13 @@ def command(
     import msgspec
 
     from ...controller.errors import require
-    from ...sim.world import has_pybullet
+    from ...sim.physics.world import has_pybullet
     from .output import messages, print_json, results
 
     require("torch", "train")
-    from ...policies.reach_settings import ReachSettings
-    from ..runs import gather_settings
-    from ..training import train
+    from ...policies.arm.settings import ReachSettings
+    from ..train.runs import gather_settings
+    from ..train.training import train
 
     flags = {"arm": arm, "seed": seed, "seconds": seconds, "steps": steps, "sim": sim}
     flags |= {"servos": servos, "first_joint": first_joint, "reward_function": reward_function}

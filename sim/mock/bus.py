@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ...controller.drivers.bus_dialect import (
+from ...controller.drivers.bus.dialect import (
     BROADCAST,
     COUNT,
     READ,
@@ -23,7 +23,7 @@ FRAME_GAP = 0.004  # Half a frame is forgotten after this much silence [s].
 
 
 @dataclass
-class Servo:
+class MockServo:
     """One servo's memory. A spare one (a gripper) has no joint and never turns."""
 
     joint: int | None
@@ -61,9 +61,9 @@ class BusDevice(ABC):
         self._zero = np.array([each.zero if each else TURN / 2 for each in calibrations], float)
         self._sign = np.array([each.sign if each else 1 for each in calibrations])
         self._pending, self._heard, self._now = b"", 0.0, 0.0
-        self.servos: dict[int, Servo] = {}  # By the id that each had at first.
+        self.servos: dict[int, MockServo] = {}  # By the id that each had at first.
         for joint, number in [*enumerate(plant.spec.ids), *((None, number) for number in spare)]:
-            servo = self.servos[number] = Servo(joint)
+            servo = self.servos[number] = MockServo(joint)
             for register, value in (self._factory() | {self.dialect.id: number}).items():
                 servo[register] = value
             if joint is None:
@@ -92,7 +92,7 @@ class BusDevice(ABC):
         self.plant.advance(now)
         self._now = now
 
-    def _restart(self, servos: Sequence[Servo] = ()) -> None:
+    def _restart(self, servos: Sequence[MockServo] = ()) -> None:
         for servo in servos or self.servos.values():
             servo.table[:] = servo.saved.ljust(len(servo.table), b"\0")
             servo.strained_since = None
@@ -132,10 +132,10 @@ class BusDevice(ABC):
                 replies.append(self._answer_other(servo, instruction))
         return b"".join(replies)
 
-    def _answer_read(self, servo: Servo, address: int, count: int) -> bytes:
+    def _answer_read(self, servo: MockServo, address: int, count: int) -> bytes:
         return self._status(servo, servo.table[address : address + min(count, 250)])
 
-    def _status(self, servo: Servo, data: bytes | bytearray, error: int = 0) -> bytes:
+    def _status(self, servo: MockServo, data: bytes | bytearray, error: int = 0) -> bytes:
         body = self.dialect.status_mark + bytes([error | self._flags(servo)]) + data
         return self.dialect.frame(servo[self.dialect.id], body)
 
@@ -157,23 +157,23 @@ class BusDevice(ABC):
             servo[self.temperature] = min(int(heat_read), 255)
             servo[self.voltage] = voltage_read
 
-    def _counts(self, servo: Servo) -> float:
+    def _counts(self, servo: MockServo) -> float:
         """Where the shaft truly is, with no homing offset and no wrapping."""
         if (joint := servo.joint) is None:
             return TURN / 2
         return float(self._zero[joint] + self._sign[joint] * self.plant.angles[joint] / COUNT)
 
-    def _power(self, servo: Servo, *, on: bool) -> None:
+    def _power(self, servo: MockServo, *, on: bool) -> None:
         servo[self.dialect.torque] = on
         if servo.joint is not None:
             self.plant.powered[servo.joint] = on
 
-    def _drive(self, servo: Servo, counts: float) -> None:
+    def _drive(self, servo: MockServo, counts: float) -> None:
         """Send the shaft to `counts`, measured as `_counts` does."""
         if (joint := servo.joint) is not None:
             self.plant.goal[joint] = self._sign[joint] * (counts - self._zero[joint]) * COUNT
 
-    def _blind(self, servo: Servo) -> bool:
+    def _blind(self, servo: MockServo) -> bool:
         return servo.joint is not None and bool(self.plant.blind[servo.joint])
 
     # In a sync read, a servo stays silent unless the one listed before it has answered.
@@ -184,33 +184,33 @@ class BusDevice(ABC):
         """The EEPROM of a new servo."""
 
     @abstractmethod
-    def _install(self, servo: Servo, joint: int, offset: int) -> int:
+    def _install(self, servo: MockServo, joint: int, offset: int) -> int:
         """Set a servo up for its joint. Returns the shaft's counts, less its position register."""
 
     @abstractmethod
-    def _install_spare(self, servo: Servo) -> None:
+    def _install_spare(self, servo: MockServo) -> None:
         """Set up a servo that has no joint."""
 
     @abstractmethod
-    def _boot(self, servo: Servo) -> None:
+    def _boot(self, servo: MockServo) -> None:
         """Set the volatile registers as at power-on."""
 
     @abstractmethod
-    def _measure(self, servo: Servo, counts: int, load: float, temperature: int) -> None:
+    def _measure(self, servo: MockServo, counts: int, load: float, temperature: int) -> None:
         """Report position, load and errors, and trip any protection."""
 
     @abstractmethod
-    def _write(self, servo: Servo, address: int, data: bytes) -> int:
+    def _write(self, servo: MockServo, address: int, data: bytes) -> int:
         """Take a write and return its error code."""
 
     @abstractmethod
-    def _answer_other(self, servo: Servo, instruction: int) -> bytes: ...
+    def _answer_other(self, servo: MockServo, instruction: int) -> bytes: ...
 
     @abstractmethod
-    def _acknowledges(self, servo: Servo) -> bool: ...
+    def _acknowledges(self, servo: MockServo) -> bool: ...
 
     @abstractmethod
-    def _flags(self, servo: Servo) -> int:
+    def _flags(self, servo: MockServo) -> int:
         """The bits of the error byte that every reply carries."""
 
 

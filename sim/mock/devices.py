@@ -4,8 +4,8 @@ import math
 
 from msgspec.structs import replace
 
+from ...controller.description.spec import ArmSpec, Calibration, Joint
 from ...controller.errors import InputError
-from ...controller.spec import ArmSpec, Calibration, Joint
 from ...firmware.protocol import COUNTS, SLOPE_SHIFT
 from ..plant import Plant
 from .device import Device

@@ -11,9 +11,9 @@
 Speed and torque caps are stored, but motion follows the arm file's servo figures.
 """
 
-from ...controller.drivers import dynamixel as x
-from ...controller.drivers.bus_dialect import COUNT, PING, REBOOT, TURN, Register
-from .bus import BusDevice, Servo, covers
+from ...controller.drivers.bus import dynamixel as x
+from ...controller.drivers.bus.dialect import COUNT, PING, REBOOT, TURN, Register
+from .bus import BusDevice, MockServo, covers
 
 INSTRUCTION_ERROR, RANGE_ERROR, LIMIT_ERROR, ACCESS_ERROR = 2, 4, 6, 7
 VOLTAGE_FLAG, HEAT_FLAG, ENCODER_FLAG, OVERLOAD_FLAG = 1, 4, 8, 32
@@ -34,7 +34,7 @@ class DynamixelDevice(BusDevice):
             **{x.MIN_VOLTAGE: 35, x.MAX_PWM: 885, x.MAX_POSITION: 4095},
         }
 
-    def _install(self, servo: Servo, joint: int, offset: int) -> int:
+    def _install(self, servo: MockServo, joint: int, offset: int) -> int:
         servo[x.OFFSET], limits = offset, self.plant.spec.joints[joint]
         ends = [self._zero[joint] + self._sign[joint] * limits.lower / COUNT]
         ends += [self._zero[joint] + self._sign[joint] * limits.upper / COUNT]
@@ -42,18 +42,18 @@ class DynamixelDevice(BusDevice):
             servo[x.MODE] = x.EXTENDED_MODE  # As calibrating would have left it.
         return -self._shift(servo)
 
-    def _install_spare(self, servo: Servo) -> None:
+    def _install_spare(self, servo: MockServo) -> None:
         """It stays as it left the factory."""
 
-    def _boot(self, servo: Servo) -> None:
+    def _boot(self, servo: MockServo) -> None:
         servo[x.REPLY_LEVEL], servo[x.PWM_CAP] = 2, servo[x.MAX_PWM]
         self._fold(servo)
         servo[x.GOAL] = round(self._counts(servo)) + self._shift(servo)
 
-    def _fold(self, servo: Servo) -> None:
+    def _fold(self, servo: MockServo) -> None:
         servo.turns = round(self._counts(servo)) // TURN
 
-    def _shift(self, servo: Servo) -> int:
+    def _shift(self, servo: MockServo) -> int:
         """The position register, less the shaft's counts."""
         offset = servo[x.OFFSET]
         ignored = servo[x.MODE] == x.POSITION_MODE and abs(offset) > x.MAX_OFFSET
@@ -75,7 +75,7 @@ class DynamixelDevice(BusDevice):
         self._fed = self._now
         return super()._obey(number, instruction, parameters)
 
-    def _measure(self, servo: Servo, counts: int, load: float, temperature: int) -> None:
+    def _measure(self, servo: MockServo, counts: int, load: float, temperature: int) -> None:
         cap, voltage = abs(servo[x.PWM_CAP]) / 885, round(self.plant.voltage * 10)
         load = min(max(load, -cap), cap)
         flags = servo[x.ERRORS] | OVERLOAD_FLAG * self._strained(servo, load)
@@ -87,7 +87,7 @@ class DynamixelDevice(BusDevice):
         servo[x.POSITION], servo[x.PWM] = counts + self._shift(servo), int(load * 885)
         servo[x.ERRORS] = flags
 
-    def _strained(self, servo: Servo, load: float) -> bool:
+    def _strained(self, servo: MockServo, load: float) -> bool:
         """Whether the servo has pushed with over 80% of its torque for 2 s."""
         if abs(load) <= 0.8:
             servo.strained_since = None
@@ -95,7 +95,7 @@ class DynamixelDevice(BusDevice):
             servo.strained_since = self._now
         return servo.strained_since is not None and self._now - servo.strained_since > 2
 
-    def _write(self, servo: Servo, address: int, data: bytes) -> int:
+    def _write(self, servo: MockServo, address: int, data: bytes) -> int:
         end, was_on = address + len(data), servo[x.TORQUE]
         in_eeprom = address < self.eeprom_size
         if address < x.ID.address or end > x.GOAL.address + x.GOAL.size or (in_eeprom and was_on):
@@ -119,15 +119,15 @@ class DynamixelDevice(BusDevice):
             self._drive(servo, servo[x.GOAL] - self._shift(servo))
         return 0
 
-    def _answer_other(self, servo: Servo, instruction: int) -> bytes:
+    def _answer_other(self, servo: MockServo, instruction: int) -> bytes:
         if instruction == PING:
             return self._status(servo, x.MODEL.encode(servo[x.MODEL]) + bytes([servo[x.FIRMWARE]]))
         if instruction == REBOOT:
             self._restart([servo])
         return self._status(servo, b"", 0 if instruction == REBOOT else INSTRUCTION_ERROR)
 
-    def _acknowledges(self, servo: Servo) -> bool:
+    def _acknowledges(self, servo: MockServo) -> bool:
         return servo[x.REPLY_LEVEL] == 2
 
-    def _flags(self, servo: Servo) -> int:
+    def _flags(self, servo: MockServo) -> int:
         return x.ALERT if servo.table[x.ERRORS.address] else 0

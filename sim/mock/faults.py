@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from ...controller.description.spec import ArmSpec
 from ...controller.errors import InputError
-from ...controller.spec import ArmSpec
 from ..plant import Plant
 
 # Each kind's own keys with their defaults. Every kind also takes `at` and `for` [s].

@@ -16,11 +16,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...controller.drivers import feetech as sts
-from ...controller.drivers.bus_dialect import COUNT, PING, TURN, Register
-from ..dc_drive import DcDrive
+from ...controller.drivers.bus import feetech as sts
+from ...controller.drivers.bus.dialect import COUNT, PING, TURN, Register
+from ..physics.dc_drive import DcDrive
 from ..plant import Plant
-from .bus import BusDevice, Servo, covers
+from .bus import BusDevice, MockServo, covers
 from .kit import GRIPPER_ID, MIN_VOLTS, Kit, default_kit, has_gripper
 
 RECENTRE = 128
@@ -90,7 +90,7 @@ class FeetechDevice(BusDevice):
             sts.OVERLOAD_TORQUE: 80,
         }
 
-    def _install(self, servo: Servo, joint: int, offset: int) -> int:
+    def _install(self, servo: MockServo, joint: int, offset: int) -> int:
         servo[sts.OFFSET] = min(max(offset, -sts.MAX_OFFSET), sts.MAX_OFFSET)
         if self._strength[joint] > 1:
             servo[sts.MODEL] = STS3250
@@ -106,23 +106,23 @@ class FeetechDevice(BusDevice):
         stops[:, joint] = np.sort(ends)
         self.plant.place(np.clip(self.plant.angles, stops[0], stops[1]))
 
-    def _install_spare(self, servo: Servo) -> None:
+    def _install_spare(self, servo: MockServo) -> None:
         for register, value in LEROBOT_GRIPPER.items():
             servo[register] = value
         self._store_calibration(servo)
         middle = (servo[sts.MIN_POSITION] + servo[sts.MAX_POSITION] + 1) // 2
         self._spare_counts = middle + servo[sts.OFFSET]
 
-    def _store_calibration(self, servo: Servo) -> None:
+    def _store_calibration(self, servo: MockServo) -> None:
         if stored := self.kit.stored.get(servo[sts.ID]):
             servo[sts.OFFSET] = stored.offset
             servo[sts.MIN_POSITION] = stored.lowest
             servo[sts.MAX_POSITION] = stored.highest
 
-    def _counts(self, servo: Servo) -> float:
+    def _counts(self, servo: MockServo) -> float:
         return self._spare_counts if servo.joint is None else super()._counts(servo)
 
-    def _boot(self, servo: Servo) -> None:
+    def _boot(self, servo: MockServo) -> None:
         servo[sts.LOCK] = 1
         servo[sts.TORQUE_CAP] = servo[sts.MAX_TORQUE]
         servo[sts.MAX_ACCELERATION] = self.kit.max_acceleration
@@ -137,7 +137,7 @@ class FeetechDevice(BusDevice):
                 self._apply_settings(servo)
         super()._run_until(now)
 
-    def _apply_settings(self, servo: Servo) -> None:
+    def _apply_settings(self, servo: MockServo) -> None:
         if (joint := servo.joint) is None:
             return
         motors = self._motors
@@ -153,28 +153,28 @@ class FeetechDevice(BusDevice):
             servo.turns = self._shaft_turns(servo, offset) - hidden
             self._offsets[joint] = offset
 
-    def _latch_acceleration(self, servo: Servo) -> None:
+    def _latch_acceleration(self, servo: MockServo) -> None:
         """Register 85 takes effect only with the next write to register 41."""
         if servo.joint is not None:
             asked = servo[sts.ACCELERATION] or DEFAULT_ACCELERATION
             allowed = min(asked, servo[sts.MAX_ACCELERATION])
             self._motors.acceleration[servo.joint] = allowed * ACCELERATION_UNIT
 
-    def _shaft_turns(self, servo: Servo, offset: int) -> int:
+    def _shaft_turns(self, servo: MockServo, offset: int) -> int:
         """The whole turns that the position register leaves out under `offset`."""
         return (round(self._counts(servo)) - offset) // TURN
 
-    def _clear_turns(self, servo: Servo) -> None:
+    def _clear_turns(self, servo: MockServo) -> None:
         servo.turns = self._shaft_turns(servo, servo[sts.OFFSET])
         if servo.joint is not None:
             self._offsets[servo.joint] = servo[sts.OFFSET]
 
-    def _clear_trip(self, servo: Servo) -> None:
+    def _clear_trip(self, servo: MockServo) -> None:
         servo.table[sts.ERRORS.address] &= ~OVERLOAD_FLAG
         if servo.joint is not None:
             self._motors.tripped[servo.joint] = False
 
-    def _measure(self, servo: Servo, counts: int, load: float, temperature: int) -> None:
+    def _measure(self, servo: MockServo, counts: int, load: float, temperature: int) -> None:
         voltage = round(self.plant.voltage * 10)
         tripped = servo.joint is not None and bool(self._motors.tripped[servo.joint])
         flags = OVERLOAD_FLAG * tripped
@@ -187,7 +187,7 @@ class FeetechDevice(BusDevice):
         servo[sts.LOAD] = round(-1000 * load)
         servo[sts.ERRORS] = flags
 
-    def _write(self, servo: Servo, address: int, data: bytes) -> int:
+    def _write(self, servo: MockServo, address: int, data: bytes) -> int:
         end = address + len(data)
         ordinary = sts.ID.address <= address and end <= sts.POSITION.address
         if not ordinary and Register(address, len(data)) != sts.MAX_ACCELERATION:
@@ -213,18 +213,18 @@ class FeetechDevice(BusDevice):
             self._pursue_goal(servo)
         return 0
 
-    def _pursue_goal(self, servo: Servo) -> None:
+    def _pursue_goal(self, servo: MockServo) -> None:
         goal = min(max(servo[sts.GOAL], servo[sts.MIN_POSITION]), servo[sts.MAX_POSITION])
         self._drive(servo, goal + servo[sts.OFFSET] + servo.turns * TURN)
 
-    def _answer_other(self, servo: Servo, instruction: int) -> bytes:
+    def _answer_other(self, servo: MockServo, instruction: int) -> bytes:
         if instruction == sts.CLEAR_TURNS:
             self._clear_turns(servo)
             self._power(servo, on=False)
         return self._status(servo, b"") if instruction in (PING, sts.CLEAR_TURNS) else b""
 
-    def _acknowledges(self, servo: Servo) -> bool:
+    def _acknowledges(self, servo: MockServo) -> bool:
         return bool(servo[sts.REPLY_LEVEL])
 
-    def _flags(self, servo: Servo) -> int:
+    def _flags(self, servo: MockServo) -> int:
         return servo.table[sts.ERRORS.address]

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ...controller.description.spec import ArmSpec
 from ...controller.errors import InputError
-from ...controller.spec import ArmSpec
-from ..dc_drive import STS3215_7V4, STS3215_12V, Motor
+from ..physics.dc_drive import STS3215_7V4, STS3215_12V, Motor
 
 MAX_OFFSET = 4095  # With bit 12 of its register [counts].
 MIN_VOLTS = 4.0

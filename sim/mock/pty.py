@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from threading import Event
 
-from ...controller.descriptors import wait_ready
+from ...controller.drivers.descriptors import wait_ready
 from ...controller.errors import InputError
 from .device import Device
 from .wire import Wire

@@ -1,0 +1,1 @@
+"""Finding each joint's zero, direction and range."""

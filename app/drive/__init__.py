@@ -1,0 +1,1 @@
+"""Opening a port and running a policy on it."""

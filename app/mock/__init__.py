@@ -1,0 +1,1 @@
+"""Serving a mock arm, and handing one to tests."""

@@ -1,1 +1,0 @@
-"""Making arm files: from another arm, or from a URDF."""

@@ -1,0 +1,1 @@
+"""Web pages and animations of runs."""

@@ -1,0 +1,1 @@
+"""Making an arm file, from a URDF or from another arm."""

@@ -1,1 +1,0 @@
-"""What people look at: the animation, the live panel and reports."""

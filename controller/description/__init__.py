@@ -1,0 +1,1 @@
+"""What an arm file holds, and how it is read and checked."""

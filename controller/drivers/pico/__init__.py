@@ -1,0 +1,1 @@
+"""PWM servos behind armlet's own firmware."""

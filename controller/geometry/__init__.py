@@ -1,0 +1,1 @@
+"""Where the arm and the things around it are."""

@@ -1,0 +1,190 @@
+"""Following a target that another thread moves, replaces or withdraws at any moment."""
+
+import math
+import threading
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..arrays import Floats
+from ..errors import InputError
+from ..geometry.workspace import in_workspace
+from ..servos.model import Figures
+from ..tick import Tick
+from .reacher import TIMEOUT, Outcome, Reacher, checked_point
+
+EXTRA_LEAD = 0.025  # Beyond the servos' delay and lag, for their acceleration [s].
+TRIM_GAIN, TRIM_LEAK = 4.0, 1.0  # Of the integral of the policy's own shortfall [1/s].
+STILL_SPEED = 0.002  # A slower target is aimed at directly, so that the arm can settle [m/s].
+MAX_LEAD = 0.1  # The aim is never further from the target than this share of the arm's reach.
+LEAD_SHARES = np.linspace(1, 0, 9)[:, None]
+WINDOW = 0.3  # The target's velocity is fitted over this long [s].
+STALE_TIME = 0.5  # A target that has not been renewed for this long stands still [s].
+JUMP_SPEED = 1.0  # A faster change is a new target, not motion [reaches a second].
+
+
+class Sighting(NamedTuple):
+    point: Floats  # [m]
+    velocity: Floats  # [m/s]
+    time: float  # When it was given, on the arm's clock [s].
+    stale_after: float  # [s]
+    retry: bool = True  # Whether to try again a place that the arm has given up on.
+
+
+def _capped(offset: Floats, length: float) -> Floats:
+    return offset / max(1.0, math.hypot(*offset) / length)
+
+
+class Follower:
+    """Steers to the newest target. One thread calls `run` or `step`; any may call the rest.
+
+    The policy is aimed ahead of a moving target, by as much as the servos trail. Once targets
+    stop coming the arm settles on the last one, or gives up after `timeout` [s] and holds.
+    Repeating a target does not extend its time. `tell` gets each outcome, on the control thread.
+    """
+
+    def __init__(
+        self,
+        reacher: Reacher,
+        timeout: float = TIMEOUT,
+        tell: Callable[[Outcome], object] = lambda _: None,
+    ) -> None:
+        self.reacher, self.loop, self.timeout, self.tell = reacher, reacher.loop, timeout, tell
+        self.outcome: Outcome | None = None  # Of the newest target, once it has settled or failed.
+        figures = Figures.of(self.loop.spec)
+        self._lead_time = float(np.mean(figures.delay + figures.lag)) + EXTRA_LEAD
+        self._goal: Sighting | None = None
+        self._pursued: Sighting | None = None
+        self._ahead: Floats | None = None  # Where the last tick wanted the setpoint's tip [m].
+        self._trim = np.zeros(3)
+        self._ticks = 0
+        self._timed: Floats | None = None  # The target for which `_ticks` began to count [m].
+        self._blocked: str | None = None
+        self._finishing = False
+        self._holds = 0
+        self._trail: deque[tuple[float, Floats]] = deque(maxlen=64)
+        self._lock = threading.Lock()
+
+    @property
+    def target(self) -> Floats | None:
+        """The newest target [m], or None while the arm is told to hold."""
+        return None if (goal := self._goal) is None else goal.point
+
+    def retarget(self, target: Sequence[float] | Floats, *, retry: bool = True) -> None:
+        """Make `target` [m] the goal from the next tick on.
+
+        One that the arm cannot go to makes it hold, and raises InputError. Without `retry`, an
+        arm that has just given up on the same place keeps holding.
+        """
+        now, holds = self.loop.arm.clock.now(), self._holds
+        try:
+            point = checked_point(self.loop.spec, target)
+        except InputError:
+            self.hold()
+            raise
+        with self._lock:
+            if holds == self._holds:  # A hold that came during the check is the newer word.
+                self._goal = self._fit(now, point)._replace(retry=retry)
+
+    def hold(self) -> None:
+        """Freeze the setpoint from the next tick on, until there is a new target."""
+        with self._lock:
+            self._goal = None
+            self._holds += 1
+            self._trail.clear()
+
+    def finish(self) -> None:
+        """Say that no more targets will come, so that `run` returns once the last is settled."""
+        self._finishing = True
+
+    def _fit(self, now: float, point: Floats) -> Sighting:
+        trail, period = self._trail, self.loop.spec.period
+        if trail:
+            gap, moved = now - trail[-1][0], math.dist(point, trail[-1][1])
+            if gap > STALE_TIME or moved > JUMP_SPEED * self.loop.chain.reach * max(gap, period):
+                trail.clear()
+        trail.append((now, point))
+        while len(trail) > 3 and now - trail[0][0] > WINDOW:
+            trail.popleft()
+        times = np.array([time for time, _ in trail])
+        if len(trail) < 3 or (span := now - times[0]) < period / 2:
+            return Sighting(point, np.zeros(3), now, 0.0)
+        times -= times.mean()
+        velocity = times @ np.array([place for _, place in trail]) / (times @ times)
+        # A source that misses two of its usual turns has stopped, and so has its target.
+        return Sighting(point, velocity, now, min(2 * span / (len(trail) - 1) + period, STALE_TIME))
+
+    def _aim(self, goal: Sighting) -> Floats | None:
+        """Where to aim for a moving target [m]; None for one that stands still."""
+        loop, before, self._ahead = self.loop, self._ahead, None
+        age, limit = loop.arm.clock.now() - goal.time, MAX_LEAD * loop.chain.reach
+        if self._finishing or age >= goal.stale_after or math.hypot(*goal.velocity) < STILL_SPEED:
+            return None
+        # As far along the target's course as stays in the workspace.
+        course = goal.point + LEAD_SHARES * _capped(goal.velocity * (self._lead_time + age), limit)
+        self._ahead = ahead = course[in_workspace(loop.spec, course).argmax()]
+        # A policy learns on targets that stand still, and so trails one that moves, most of all
+        # near a joint's limit. Whatever it keeps falling short by is added to its aim.
+        if before is None:
+            self._trim = np.zeros(3)
+        else:
+            short = before - loop.chain.tip(loop.observed)
+            caught_up = math.hypot(*short) < limit
+            self._trim += (
+                TRIM_GAIN * short * caught_up - TRIM_LEAK * self._trim
+            ) * loop.spec.period
+        return goal.point + _capped(ahead + self._trim - goal.point, limit)
+
+    def step(self) -> Tick:
+        """Run one tick: towards the newest target, or holding if there is none."""
+        goal, loop, reacher = self._goal, self.loop, self.reacher
+        if goal is not self._pursued:
+            self._pursue(goal)
+        if goal is None or (self.outcome and not self.outcome.reached):
+            self._ahead = None
+            return loop.tick(lambda _: (loop.stay, 0.0))
+        tick = reacher.step(goal.point, self._aim(goal))
+        if self.outcome is None:
+            self._ticks += 1
+            self._blocked = tick.blocked or self._blocked
+            if reacher.settled or self._ticks * loop.spec.period >= self.timeout:
+                self.outcome = self._conclude(goal)
+                self.tell(self.outcome)
+        return tick
+
+    def _pursue(self, goal: Sighting | None) -> None:
+        self._pursued = goal
+        if goal is not None and self._goes_on(goal):
+            return
+        self._timed = None if goal is None else goal.point
+        self._ticks = 0
+        self._blocked = None
+        self.outcome = None
+
+    def _goes_on(self, goal: Sighting) -> bool:
+        """Whether `goal` only repeats a target that the arm has not got to."""
+        tolerance = self.reacher.tolerance
+        if self._timed is None or math.dist(goal.point, self._timed) >= tolerance:
+            return False
+        if self.outcome is None:
+            # A target that trembles is never settled on, yet the arm is where it should be.
+            return self.reacher.error >= tolerance
+        return not (self.outcome.reached or goal.retry)
+
+    def _conclude(self, goal: Sighting) -> Outcome:
+        (x, y, z), reached = goal.point.tolist(), self.reacher.settled
+        reason = f"not settled after {self.timeout:g} s"
+        reason = f"blocked: {self._blocked}" if self._blocked else reason
+        error = self.reacher.error
+        return Outcome((x, y, z), reached, error, self._ticks, None if reached else reason)
+
+    def run(self) -> Outcome | None:
+        """Tick until `finish`; return how the last target ended, or None if it was withdrawn."""
+        while True:
+            finishing = self._finishing
+            self.step()
+            if finishing and (self._pursued is None or self.outcome):
+                self.loop.pause()
+                return self.outcome

@@ -1,0 +1,102 @@
+"""Moving along a planned route, a tick at a time."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from ..arm import STAY
+from ..arrays import Floats, Ints
+from ..loop import Loop
+from .route import ROOMY, SPARE, find_route, line, way_out
+
+STUCK_TIME = 1.0  # With no progress, after which the route is planned again [s].
+MAX_PLANS = 4
+WAYPOINTS_A_STEP = 4
+
+
+class Travel:
+    """Takes a loop's setpoint to `goal` [rad] by any safe way, at most `stride` [rad] a tick.
+
+    Call `plan` before each tick, and `command` within it.
+    """
+
+    def __init__(self, loop: Loop, goal: Floats, stride: float) -> None:
+        self._loop = loop
+        self._goal = goal
+        self._stride = stride
+        self._waypoints: Floats = np.zeros((0, len(goal)))  # Those still ahead.
+        self._open_waypoints = 0  # How many come after the last that is near something.
+        self._plans = 0
+        self._stuck_ticks = 0
+
+    @property
+    def arrived(self) -> bool:
+        error = np.abs(self._goal - self._loop.reading.setpoint).max()
+        return bool(error <= self._loop.spec.control.min_step)
+
+    @property
+    def stuck(self) -> bool:
+        return self._stuck_ticks * self._loop.spec.period >= STUCK_TIME
+
+    @property
+    def in_the_open(self) -> bool:
+        """Whether the rest of the route is clear, and far from every keep-out box."""
+        return 0 < len(self._waypoints) <= self._open_waypoints
+
+    def plan(self) -> bool:
+        """Pause and plan, if there is no route to follow. False if there is no way."""
+        loop = self._loop
+        if len(self._waypoints) and not self.stuck:
+            return True
+        if self._plans == MAX_PLANS:
+            return False
+        self._plans += 1
+        self._stuck_ticks = 0
+        loop.pause()
+        # The guard judges where the joints rest, which sag puts a little off the setpoint.
+        offset = loop.observed - loop.reading.setpoint
+        corners = find_route(loop.guard, loop.observed, self._goal)
+        if corners is None:
+            self._plans = MAX_PLANS
+            self._waypoints = self._waypoints[:0]
+            return False
+        spacing = self._stride / WAYPOINTS_A_STEP
+        poses = np.concatenate([line(start, end, spacing) for start, end in pairwise(corners)])
+        self._open_waypoints = self._count_open(poses)
+        self._waypoints = np.vstack([poses - offset, self._goal])
+        return True
+
+    def _count_open(self, poses: Floats) -> int:
+        shapes = self._loop.shapes
+        gaps = shapes.gaps(shapes.chain.frames(poses))
+        gaps[:, shapes.keep_out_gaps] -= 2 * ROOMY * shapes.chain.reach
+        is_open = (gaps >= shapes.least + SPARE / 2).all(axis=1)
+        crowded = np.flatnonzero(~is_open)
+        return len(poses) - 1 - int(crowded.max(initial=-1))
+
+    def command(self) -> tuple[Ints, float]:
+        """Aim at the furthest waypoint within a step. While stuck, steps get finer."""
+        setpoint = self._loop.reading.setpoint
+        stride = self._stride / 2 ** (self._stuck_ticks // 2 % 3)
+        distances = np.abs(self._waypoints[: 4 * WAYPOINTS_A_STEP] - setpoint).max(axis=1)
+        passed = int(distances.argmin())
+        within = np.logical_and.accumulate(distances[passed:] <= stride * (1 + 1e-6)).sum()
+        aim = self._waypoints[passed + max(int(within) - 1, 0)]
+        if within == 1 and passed + 1 < len(distances):
+            aim = self._waypoints[passed + 1]
+        self._waypoints = self._waypoints[passed:]
+        self._stuck_ticks = 0 if passed else self._stuck_ticks + 1
+        error = aim - setpoint
+        size = min(float(np.abs(error).max()), stride)
+        return STAY + np.sign(error).astype(int) * (np.abs(error) > size / 2), size
+
+
+def unfolding(loop: Loop) -> Travel | None:
+    """The way for a folded arm to its home pose, or failing that to any pose that is clear."""
+    loop.pause()
+    for pose in (loop.spec.column("home"), loop.observed):
+        if clear := way_out(loop.guard, pose):
+            travel = Travel(loop, clear[-1], loop.spec.control.max_step)
+            if travel.plan():
+                return travel
+    return None

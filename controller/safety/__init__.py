@@ -1,0 +1,1 @@
+"""What keeps every move safe, and stops the arm when something is wrong."""

@@ -1,0 +1,1 @@
+"""How servos lag and sag, and what makes up for it."""

@@ -1,0 +1,1 @@
+"""Targets as people and programs write them."""

@@ -1,0 +1,164 @@
+"""SAC set up for the reach task."""
+
+import hashlib
+import math
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec.structs import replace
+
+from ...controller.arm import STAY
+from ...controller.arrays import AnyArray, Floats
+from ...controller.description.migration import earlier_forms
+from ...controller.description.spec import ArmSpec
+from ...controller.errors import InputError
+from ...controller.motion.reacher import STOP_WITHIN
+from ...sim.tasks.reward import Reward, Transition
+from ..checkpoint import State
+from ..export.reach import export_reach
+from ..sac.agent import SacSettings
+from ..sac.heads import CategoricalHead
+from ..sac.trainer import Trainer
+from .curriculum import Unfreezing
+from .environment import BinnedHead, ReachTask
+from .features import ReachFeatures
+from .relabel import Hindsight
+from .settings import ReachSettings
+
+HELPED_ARMS = 1024  # With fewer, two threads mostly wait for each other.
+# Of the arm's tolerance. The runtime stops moving well inside it, but landing is a race to it.
+HIT_SHARES = {"geometry": 0.5, "raw": 0.5, "landing": 0.9}
+FINER_EVERY = 8  # So one arm in this many still goes on to where the runtime stops.
+LANDING_PACE = 0.8  # Of the step, since motion in flight covers part of the way.
+
+
+class _Inputs(ReachFeatures):
+    """The features or the raw observation, then whatever scaling the trainer applies."""
+
+    def __init__(
+        self, spec: ArmSpec, kind: str | None, then: Callable[..., AnyArray] | None = None
+    ) -> None:
+        super().__init__(spec, landing=kind == "landing")
+        self._raw, self._then = kind == "raw", then
+
+    def __call__(self, observation: AnyArray, xp: Any = np) -> AnyArray:
+        features = observation if self._raw else super().__call__(observation, xp)
+        return self._then(features, xp) if self._then else features
+
+
+def _paced_for(spec: ArmSpec, settings: ReachSettings) -> ArmSpec:
+    """`spec` with steps as much larger as the free part of the arm is shorter than the whole."""
+    lengths = [math.hypot(*joint.xyz) for joint in spec.joints[1:]] + [math.hypot(*spec.tool.xyz)]
+    whole, free = sum(lengths), sum(lengths[settings.first_joint :])
+    gain = spec.control.step_gain * (whole / (free or whole))
+    gain *= LANDING_PACE if settings.features == "landing" else 1.0
+    return replace(spec, control=replace(spec.control, step_gain=gain))
+
+
+def _fingerprint(spec: ArmSpec) -> str:
+    return hashlib.sha256(msgspec.json.encode(spec)).hexdigest()
+
+
+class ReachLearner(Trainer):
+    """`reward` replaces the settings' weights."""
+
+    env: ReachTask
+
+    def __init__(
+        self, spec: ArmSpec, settings: ReachSettings, seed: int, reward: Reward | None = None
+    ) -> None:
+        settings = settings.suited_to(spec)
+        self._arm_as_loaded = spec
+        spec = _paced_for(spec, settings)
+        self.spec, self.task, count = spec, settings, len(spec.joints)
+        self.inputs = _Inputs(spec, settings.features)
+        wrist = int(np.flatnonzero(self.inputs.moves_tip).max(initial=0))
+        if settings.first_joint > wrist:
+            raise InputError(
+                f"The first free joint of {spec.name} is 0 to {wrist}, not {settings.first_joint}: "
+                "no later joint moves its tip."
+            )
+        first = wrist if settings.unfreeze else settings.first_joint
+        self.curriculum = Unfreezing(first, settings.first_joint)
+        shaping = dict.fromkeys(("closer", "log_closer", "facing") if settings.sparse else (), 0.0)
+        self._reward = reward or replace(settings.reward, **shaping)
+        env = self.make_task(settings.arms or 1, first, self._watch_reward)
+        if self.inputs.landing:
+            env.show_setpoint = True
+            finer = np.arange(env.num_envs) % FINER_EVERY == 0
+            env.tolerance = np.where(finer, STOP_WITHIN * spec.control.tolerance, env.tolerance)
+        self.hindsight = Hindsight(env, seed) if settings.relabel else None
+        sac: SacSettings = settings.sac
+        self.head: BinnedHead | CategoricalHead
+        if settings.actions == "binned":
+            self.head = BinnedHead(count, sac.entropy_per_action)
+        else:
+            self.head = CategoricalHead([3] * count, sac.entropy_share)
+        super().__init__(env, self.inputs, self.head, sac, seed, self.inputs.hints)
+        self._hold_frozen()
+        if settings.sim == "batched" and env.num_envs >= HELPED_ARMS:
+            self.helper = ThreadPoolExecutor(1, "simulator")
+
+    def make_task(self, arms: int, first_joint: int, reward: Reward | None = None) -> ReachTask:
+        task = self.task
+        tolerance = HIT_SHARES[task.features or "geometry"] * self.spec.control.tolerance
+        free = range(first_joint, len(self.spec.joints))
+        return ReachTask(arms, self.spec, task.sim, task.servos, reward, tolerance, free)
+
+    def _watch_reward(self, step: Transition) -> Floats:
+        self._transition = step
+        return self._reward(step)
+
+    def _hold_frozen(self) -> None:
+        """Or frozen joints, whose choices cost nothing, would meet the entropy target for all."""
+        if isinstance(self.head, CategoricalHead):
+            self.head.allow(self.env.free[:, None] | (np.arange(3) == STAY))
+
+    def _free_joints(self) -> None:
+        self.env.set_free(range(self.curriculum.lowest, len(self.spec.joints)))
+        self._hold_frozen()
+
+    def _round(self, used: float) -> None:
+        if self.curriculum.advance(self.successes, used):
+            self.successes.clear()
+            self._free_joints()
+        super()._round(used)
+
+    def _store_more(self, action: AnyArray) -> None:
+        if self.hindsight:
+            tick = *self.env.last_move, action, self._transition, self._ages
+            start, end, *rest = self.hindsight.relabel(*tick)
+            self.replay.add(self.features(start), self.features(end), *rest)  # type: ignore[arg-type]
+
+    def scalars(self) -> dict[str, float]:
+        stage = {"first_joint": self.curriculum.lowest} if self.task.unfreeze else {}
+        return super().scalars() | stage
+
+    def export(self, training: dict[str, object]) -> bytes:
+        """The policy file, with `training` as its account of how it was made."""
+        if not self.env.free.all():
+            training = {**training, "free": np.flatnonzero(self.env.free).tolist()}
+        inputs = _Inputs(self.spec, self.task.features, self.scaled)
+        free = self.env.free & inputs.moves_tip
+        return export_reach(self.sac.actor, self.head, inputs, free, training)
+
+    def state(self) -> State:
+        return super().state() | {
+            "arm": _fingerprint(self.spec),
+            "lowest": self.curriculum.lowest,
+            "hindsight": self.hindsight and self.hindsight.state(),
+        }
+
+    def restore(self, state: State) -> None:
+        earlier = [_paced_for(form, self.task) for form in earlier_forms(self._arm_as_loaded)]
+        if state["arm"] not in map(_fingerprint, [self.spec, *earlier]):
+            raise InputError("the arm file has changed since it was saved.")
+        if state["lowest"] != self.curriculum.lowest:
+            self.curriculum.lowest = state["lowest"]
+            self._free_joints()
+        if self.hindsight:
+            self.hindsight.restore(state["hindsight"])
+        super().restore(state)

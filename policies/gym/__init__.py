@@ -1,0 +1,1 @@
+"""Learning any Gymnasium task."""

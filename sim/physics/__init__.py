@@ -1,0 +1,1 @@
+"""The two simulators, and what turns and bears a simulated arm."""
