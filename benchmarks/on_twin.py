@@ -19,9 +19,10 @@ from armlet import Loop, Reacher, SafetyStop, load_arm, load_policy
 from armlet.app.bringup.park import park
 from armlet.app.evaluate.hostile import with_random_boxes
 from armlet.app.evaluate.soak import TICKS_PER_ARM, SoakResult, past_limits, torment
-from armlet.controller.geometry.collision import Shapes, box_distance
+from armlet.controller.geometry.collision import Shapes
+from armlet.controller.geometry.scene import box_distance
 from armlet.controller.geometry.workspace import draw_targets
-from armlet.controller.motion.reacher import SETTLE_TIME
+from armlet.controller.motion.settling import SETTLE_TIME
 
 TOLERANCE = 0.005  # [m]
 TIMEOUT = 8.0  # [s]

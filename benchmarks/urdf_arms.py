@@ -20,6 +20,7 @@ from armlet.app.urdf.reader import read_urdf
 from armlet.controller.description.arm_file import load_arm
 from armlet.controller.description.spec import Tool
 from armlet.controller.geometry.collision import Shapes
+from armlet.controller.geometry.inverse import least_motion
 from armlet.controller.geometry.kinematics import Chain
 from armlet.controller.geometry.workspace import in_workspace
 from armlet.controller.safety.limits import JointLimits
@@ -62,12 +63,12 @@ def coverage(spec):
     offsets = np.random.default_rng(1).uniform(-1, 1, (8000, 3))
     points = spec.joints[0].xyz + chain.reach * offsets[np.linalg.norm(offsets, axis=1) < 1]
     angles = seeds[KDTree(chain.tip(seeds)).query(points, 8)[1].ravel()]
-    goals, damping = np.repeat(points, 8, axis=0), (0.02 * chain.reach) ** 2 * np.eye(3)
+    goals = np.repeat(points, 8, axis=0)
     for _ in range(20):
         frames = chain.frames(angles)
-        jacobian, error = chain.jacobian(frames), (goals - chain.tip_of(frames))[..., None]
-        change = jacobian.mT @ np.linalg.solve(jacobian @ jacobian.mT + damping, error)
-        angles = np.clip(angles + change[..., 0].clip(-0.3, 0.3), limits.lower, limits.upper)
+        error = goals - chain.tip_of(frames)
+        change = least_motion(chain.jacobian(frames), error, 0.02 * chain.reach)
+        angles = np.clip(angles + change.clip(-0.3, 0.3), limits.lower, limits.upper)
     solved = (np.linalg.norm(goals - chain.tip(angles), axis=1) < 0.001) & safe(angles)
     return in_workspace(spec, points[solved.reshape(-1, 8).any(axis=1)]).mean()
 

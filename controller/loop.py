@@ -15,6 +15,8 @@ from .arm import STAY, Arm, Reading
 from .arrays import Floats, Ints
 from .errors import Cause, Fault, InputError, SafetyStop
 from .geometry.collision import Shapes
+from .motion.joint_move import JointMove
+from .motion.motion import Attempt
 from .safety.guard import Guard
 from .safety.joint_watch import DRAG_TIME, STALL_TIME
 from .safety.limits import check_command, checked_pose
@@ -28,7 +30,6 @@ from .tick import Listener, Tick
 Decide = Callable[[Floats], tuple[Ints, float]]
 
 FAR_OUTSIDE = 0.5  # An angle this far past a limit means a wrong calibration [rad].
-STILL_TIME = 0.5  # [s]
 CREEP_SPEED = 0.03  # [m/s]
 
 
@@ -63,6 +64,7 @@ class Loop:
         self._touching_guard = Guard(self.shapes, touching=True)
         self.supervisor = Supervisor(self.spec)
         self.chain = self.shapes.chain
+        self.scene = self.shapes.scene
         self.stay = np.full(len(self.spec.joints), STAY)
         self.ticks = 0
         self._held, self._paused, self._folded = False, False, True
@@ -125,7 +127,7 @@ class Loop:
         self.supervisor.start(reading)
         if reading.feedforward is not None:
             self.guard = Guard(self.shapes, fed_forward=True)
-        self.guard.start_at(reading.angles)
+        self.guard = self.guard.found_at(reading.angles)
         self.observer = Observer(self.spec, self.chain, reading)
         self._deadline = self.arm.clock.now()
 
@@ -137,12 +139,12 @@ class Loop:
     @property
     def tip(self) -> Floats:
         """As the encoders see it [m]."""
-        return self.observer.tip
+        return self.chain.tip_of(self.observer.frames)
 
     @property
     def observed_tip(self) -> Floats:
         """Where `observed` puts the tip [m]."""
-        return self.observer.observed_tip
+        return self.chain.tip_of(self.observer.observed_frames)
 
     def _end(self, fault: Fault) -> SafetyStop:
         """Latch `fault` and leave the arm holding. The error also names what showed meanwhile."""
@@ -204,8 +206,8 @@ class Loop:
         setpoint = judged.setpoint
         angles = reading.angles
         self.observer.update(reading)
-        self.guard.follow(angles)
-        sweep = self.observer.swept
+        self.guard = self.guard.parted_to(angles)
+        envelope = self.observer.envelope
 
         asked, asked_size = decide(self.observed)
         if not math.isfinite(asked_size):
@@ -215,7 +217,7 @@ class Loop:
         guard = self._touching_guard if touching else self.guard
         size = min(asked_size, self._creep(asked)) if touching else asked_size
         verdict = guard.check(
-            setpoint[None], angles[None], sweep[:, None], asked[None], np.array([size])
+            setpoint[None], angles[None], envelope[:, None], asked[None], np.array([size])
         )
         sent, sent_size = verdict.action[0], float(verdict.size[0])
         self.arm.step(sent, sent_size)
@@ -223,7 +225,7 @@ class Loop:
 
     def _creep(self, action: Ints) -> float:
         """The step [rad] at which no part of the arm moves faster than CREEP_SPEED."""
-        levers = self.shapes.rates.max(axis=1, initial=0.0)
+        levers = self.shapes.closing_rates.max(axis=1, initial=0.0)
         return CREEP_SPEED * self.spec.period / max(levers @ np.abs(action - STAY), 1e-9)
 
     def _emit(
@@ -245,15 +247,6 @@ class Loop:
         for _ in range(round(seconds / self.spec.period)):
             self.tick(self._stay)
         self.pause()
-
-    def towards(self, angles: Floats, stride: float) -> tuple[Ints, float]:
-        """The command that takes each setpoint towards `angles` [rad], by `stride` at most."""
-        error = angles - self.reading.setpoint
-        distance = np.abs(error)
-        # One step serves all joints, so those with less to go wait for the furthest.
-        size = min(float(distance.max()), stride)
-        moves = (distance >= size) & (distance > self.spec.control.min_step / 2)
-        return STAY + np.sign(error).astype(int) * moves, size
 
     @property
     def folded(self) -> bool:
@@ -278,10 +271,6 @@ class Loop:
             raise InputError(f"A speed is above 0 rad/s, not {speed:g}.")
         stride = min(speed * self.spec.period, control.max_step)
 
-        still = 0
-        while still * self.spec.period < STILL_TIME:
-            before = np.abs(angles - self.reading.setpoint).sum()
-            self.tick(lambda _: self.towards(angles, stride))
-            still = 0 if np.abs(angles - self.reading.setpoint).sum() < before - 1e-6 else still + 1
+        Attempt(JointMove(self, angles, stride)).run()
         self.pause()
         return bool(np.abs(angles - self.reading.setpoint).max() <= control.min_step)

@@ -13,9 +13,10 @@ from ...controller.arm import Arm
 from ...controller.clock import Clock
 from ...controller.description.spec import ArmSpec
 from ...controller.drivers.bus import feetech
-from ...controller.drivers.bus.dialect import COUNT, TURN, Sample
+from ...controller.drivers.bus.dialect import Sample
 from ...controller.drivers.bus.servos import ServoBus
 from ...controller.drivers.connect import connect
+from ...controller.drivers.encoders import COUNT, TURN
 from ...controller.drivers.link import Link
 from ...controller.drivers.pico.port import PicoPort, probe
 from ...controller.errors import Fault, InputError, SafetyStop

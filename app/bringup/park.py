@@ -1,16 +1,14 @@
 """Taking the arm to its rest pose and setting it down, and releasing it only once it lies."""
 
-import copy
 from contextlib import ExitStack, suppress
-
-import numpy as np
 
 from ...controller.arm import Arm
 from ...controller.arrays import Floats
 from ...controller.description.spec import ArmSpec
 from ...controller.errors import InputError
 from ...controller.loop import Loop
-from ...controller.motion.lying_down import lie_down
+from ...controller.motion.lying_down import LieDown
+from ...controller.motion.motion import Attempt
 from ...controller.motion.route import way_out
 from ...controller.motion.travel import Travel
 from ..drive.session import recorder_for
@@ -18,6 +16,7 @@ from ..drive.session import recorder_for
 SPEED = 0.5  # [rad/s]
 NEAR = 0.1  # The arm is set down from within this of its place above the rest pose [rad].
 SETTLING_TIME = 0.5  # [s]
+SINKING_TIME = 30.0  # At most [s].
 
 
 def require_rest_pose(spec: ArmSpec) -> None:
@@ -59,20 +58,18 @@ def _go_to_bed(loop: Loop) -> str | None:
     limits = loop.guard.limits
     # The way in is the way out: this is the nearest pose to rest that touches nothing.
     rest = loop.spec.rest.clip(limits.lower, limits.upper)
-    guard = copy.deepcopy(loop.guard)
-    guard.start_at(rest)
-    poses = way_out(guard, rest)
+    poses = way_out(loop.guard.found_at(rest), rest)
     if poses is None or not _travel(loop, poses[-1]):
         return "there is no safe way to the rest pose"
     loop.wait(SETTLING_TIME)
-    return None if lie_down(loop) else "it found nothing to lie on at the rest pose"
+    lying_down = LieDown(loop)
+    Attempt(lying_down, SINKING_TIME).run()
+    loop.pause()
+    return None if lying_down.lies else "it found nothing to lie on at the rest pose"
 
 
-def _travel(loop: Loop, goal: Floats) -> bool:
-    control = loop.spec.control
-    travel = Travel(loop, goal, min(SPEED * loop.spec.period, control.max_step))
-    while not travel.arrived and travel.plan():
-        loop.tick(lambda _: travel.command())
-        if travel.stuck and np.abs(goal - loop.reading.setpoint).max() < NEAR:
-            break
-    return bool(np.abs(goal - loop.reading.setpoint).max() < NEAR)
+def _travel(loop: Loop, angles: Floats) -> bool:
+    stride = min(SPEED * loop.spec.period, loop.spec.control.max_step)
+    travel = Travel(loop, angles, stride, NEAR)
+    Attempt(travel).run()
+    return travel.way_left < NEAR

@@ -17,6 +17,7 @@ from ...controller.geometry.collision import Shapes
 from ...controller.geometry.workspace import draw_targets
 from ...controller.loop import Loop
 from ...controller.motion.reacher import Reacher
+from ...controller.motion.settling import Settling
 from ...controller.policy import OnnxPolicy, Policy
 from ...controller.tick import Tick
 from ...sim.plant import Plant
@@ -109,7 +110,8 @@ class Judge:
 
     def begin(self) -> None:
         self.touched: Ending | None = None
-        self.error, self.ticks_within = math.inf, 0
+        self.error = math.inf
+        self.settling = Settling(self._plant.spec.period)
         self._clear_of_ball = False
 
     def __call__(self, tick: Tick) -> None:
@@ -128,7 +130,7 @@ class Judge:
         self._clear_of_ball |= not body
         simulator = self._plant.simulator
         self.error = math.dist(simulator.chain.tip_of(simulator.frames)[0], tick.target)
-        self.ticks_within = self.ticks_within + 1 if self.error < self._tolerance else 0
+        self.settling.note(in_place=self.error < self._tolerance)
 
 
 def play(
@@ -148,6 +150,6 @@ def play(
         if judge:
             judge.begin()
         outcome = reacher.reach_checked(target, timeout)
-        settled = outcome.reached and (not judge or judge.ticks_within > reacher.settle_ticks)
+        settled = outcome.reached and (not judge or judge.settling.settled)
         ending: Ending = (judge and judge.touched) or ("success" if settled else "timeout")
         yield Episode(outcome.target, ending, outcome.ticks, (judge or outcome).error)

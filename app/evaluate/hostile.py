@@ -8,6 +8,7 @@ from ...controller.arrays import Floats, Ints
 from ...controller.description.spec import ArmSpec, KeepOut
 from ...controller.geometry.collision import Shapes
 from ...controller.loop import Decide, Loop
+from ...controller.motion.joint_move import step_along
 
 PROBE = 1e-3  # [rad]
 TRIES = 20
@@ -71,7 +72,9 @@ def hostile_policy(loop: Loop, rng: np.random.Generator) -> Decide:
         return STAY + heading, size
 
     def move(_: Floats) -> tuple[Ints, float]:
-        return loop.towards(pose, spec.control.max_step)
+        return step_along(
+            pose - loop.reading.setpoint, spec.control.max_step, spec.control.min_step
+        )
 
     def descend(angles: Floats) -> tuple[Ints, float]:
         widths = shapes.gaps(loop.chain.frames(angles + probes))[:, gap]

@@ -5,13 +5,14 @@ import numpy as np
 from ...controller.arrays import Floats
 from ...controller.errors import InputError
 from ...controller.geometry.collision import Shapes
+from ...controller.geometry.inverse import least_motion, without_stopped_joints
 from ...controller.geometry.kinematics import cross
 
 STARTS = 96
 AIMING_STEPS = 20  # Towards both the point and the tilt.
 PLACING_STEPS = 10  # Then towards the point alone.
 TILT_LEVER = 0.03  # Weighs a radian of tilt against the point's error [m].
-DAMPING = 1e-4  # [m²]
+DAMPING = 0.01  # [m]
 MAX_STEP = 0.4  # [rad]
 ON_POINT = 2e-4  # [m]
 OVERLAP = 0.004  # Shapes cover the links with some excess, so they may overlap this much [m].
@@ -62,12 +63,8 @@ def pose_for(
             direction = points[..., 1:] - points[..., :1]
             error = np.concatenate([error, aims[..., None] - direction], axis=1)
             jacobian = np.concatenate([jacobian, cross(axes, direction)], axis=1)
-        # A joint at its limit that the error pulls further out must leave the work to the others.
-        pull = (jacobian.mT @ error)[..., 0]
-        stopped = np.where(pull > 0, poses >= upper, poses <= lower)
-        jacobian = jacobian * (movable * ~stopped)[:, None]
-        damped = jacobian @ jacobian.mT + DAMPING * np.eye(error.shape[1])
-        change = (jacobian.mT @ np.linalg.solve(damped, error))[..., 0]
+        jacobian = without_stopped_joints(jacobian * movable, error[..., 0], poses, lower, upper)
+        change = least_motion(jacobian, error[..., 0], DAMPING)
         poses = np.clip(poses + np.clip(change, -MAX_STEP, MAX_STEP), lower, upper)
 
     frames = chain.frames(poses)

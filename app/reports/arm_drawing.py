@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...controller.description.spec import ORIGIN, ArmSpec, Capsule
-from ...controller.geometry.collision import BASE
 from ...controller.geometry.kinematics import Chain
+from ...controller.geometry.spheres import BASE
 
 Colour = tuple[int, int, int]
 

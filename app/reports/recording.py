@@ -11,7 +11,7 @@ from ...controller.arrays import Floats
 from ...controller.description.spec import ArmSpec
 from ...controller.errors import InputError
 from ...controller.geometry.kinematics import Chain
-from ...controller.motion.reacher import SETTLE_TIME
+from ...controller.motion.settling import SETTLE_TIME, ticks_to_settle
 from ...controller.recording.reader import Recording, load_recording
 from .page import AMBER, BLUE, GREY, RED, Chapter, Page, curve, embed, label, new_chart, target_map
 
@@ -89,11 +89,11 @@ def _add_targets(page: Page, recording: Recording, times: Floats, angles: Floats
 
     # Only a target that stayed put for long enough to settle on can be judged.
     ends = np.flatnonzero(np.append((targets[1:] != targets[:-1]).any(axis=1), True))
-    settle = math.ceil(SETTLE_TIME / spec.period - 1e-9)
-    ends = ends[np.diff(ends, prepend=-1) > settle]
+    settling = ticks_to_settle(spec.period)
+    ends = ends[np.diff(ends, prepend=-1) >= settling]
     if not len(ends):
         return
-    hit = (errors[ends[:, None] - np.arange(settle + 1)] < tolerance).all(axis=1)
+    hit = (errors[ends[:, None] - np.arange(settling)] < tolerance).all(axis=1)
     page.figures["targets reached"] = f"{hit.sum():,} of {len(ends):,}"
     chart = target_map(spec, targets[ends[hit]], {"not reached": targets[ends[~hit]]})
     note = f"Reached: within {tolerance * 1000:g} mm for the target's last {SETTLE_TIME:g} s."

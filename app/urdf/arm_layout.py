@@ -5,8 +5,9 @@ from msgspec.structs import replace
 
 from ...controller.arrays import Floats
 from ...controller.description.spec import ArmSpec, Table
-from ...controller.geometry.collision import BASE, Shapes
+from ...controller.geometry.collision import Shapes
 from ...controller.geometry.kinematics import Chain
+from ...controller.geometry.spheres import BASE
 from ...controller.safety.limits import JointLimits
 from .assumptions import Assumptions
 from .link_gaps import LinkGaps, settle_close_links

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...controller.arrays import Floats
 from ...controller.description.spec import Capsule, Point
-from ...controller.geometry.collision import SPHERE_SPACING
+from ...controller.geometry.spheres import SPHERE_SPACING
 
 # What one more collision sphere costs, as a volume, in units of the arm's reach cubed.
 SPHERE_COST = 1.5e-4

@@ -5,8 +5,9 @@ from msgspec.structs import replace
 
 from ...controller.arrays import Floats
 from ...controller.description.spec import ArmSpec
-from ...controller.geometry.collision import BASE, Shapes, spheres_of
+from ...controller.geometry.collision import Shapes
 from ...controller.geometry.kinematics import Chain
+from ...controller.geometry.spheres import BASE, spheres_of
 
 CLOSE = 0.02  # Of the reach. Links never farther apart than this would jam the guard.
 

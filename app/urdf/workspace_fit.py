@@ -7,6 +7,7 @@ import numpy as np
 from ...controller.arrays import Floats
 from ...controller.description.spec import ArmSpec, Workspace
 from ...controller.geometry.collision import Shapes
+from ...controller.geometry.inverse import least_motion, without_stopped_joints
 from ...controller.safety.limits import JointLimits
 from .capsule_fit import rounded
 
@@ -132,13 +133,12 @@ def _steer(shapes: Shapes, starts: Floats, targets: Floats) -> Floats:
     """
     chain, limits = shapes.chain, JointLimits(shapes.spec, 2 * shapes.spec.control.limit_margin)
     angles = np.broadcast_to(starts, (len(targets), chain.count))
-    damping = (DAMPING * chain.reach) ** 2 * np.eye(3)
     for _ in range(STRIDES):
         frames = chain.frames(angles)
-        jacobian, error = chain.jacobian(frames), (targets - chain.tip_of(frames))[..., None]
-        pull = (jacobian.mT @ error)[..., 0]
-        jacobian *= np.where(pull > 0, angles < limits.upper, angles > limits.lower)[:, None]
-        move = (jacobian.mT @ np.linalg.solve(jacobian @ jacobian.mT + damping, error))[..., 0]
+        error = targets - chain.tip_of(frames)
+        jacobian = chain.jacobian(frames)
+        jacobian = without_stopped_joints(jacobian, error, angles, limits.lower, limits.upper)
+        move = least_motion(jacobian, error, DAMPING * chain.reach)
         move *= STRIDE / np.maximum(np.abs(move).max(axis=1, keepdims=True), STRIDE)
         angles = np.clip(angles + move, limits.lower, limits.upper)
     return angles

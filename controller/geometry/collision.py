@@ -1,141 +1,151 @@
-"""How far an arm's shapes are from the table, from each other and from keep-out boxes."""
+"""How far an arm's shapes are from each other, from the table and from keep-out boxes.
+
+docs/safety.md derives the bounds that the guard takes from here.
+"""
 
 import math
-from collections.abc import Iterator
-from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from ..arrays import AnyArray, Floats, Ints
-from ..description.spec import ArmSpec, Box, Capsule
+from ..arrays import Flags, Floats, Ints
+from ..description.spec import ArmSpec
 from .kinematics import Chain
+from .scene import Scene, box_distance
+from .spheres import BASE, Spheres, spheres_of
 
-BASE = -1
 ALL = slice(None)
-SPHERE_SPACING = 1.0  # In radii. Spheres then need 12% more radius to cover their capsule.
-MAX_SPHERES_PER_CAPSULE = 12
-ROD_SPACING = 0.01  # [m]
-MAX_SPHERES_PER_ROD = 24
-TOUCHING = 0.005  # Links nearer than this at home count as joined, whatever the clearance [m].
+JOINED_WITHIN = 0.005  # Links nearer than this at home count as joined, at any clearance [m].
 
 
-def box_offsets(points: AnyArray, box: Box, dtype: DTypeLike, xp: Any = np) -> AnyArray:
-    """How far `points` [..., 3, K] lie beyond the box on each axis [m]; negative within it."""
-    lower, upper = (np.array(corner, dtype)[:, None] for corner in (box.lower, box.upper))
-    return xp.abs(points - xp.asarray((lower + upper) / 2)) - xp.asarray((upper - lower) / 2)
+class _Balls(NamedTuple):
+    """Points on the arm, as `Chain.attach` gives them, each with a length to take off [m]."""
 
-
-def box_distance(points: AnyArray, box: Box, dtype: DTypeLike, xp: Any = np) -> AnyArray:
-    """Signed distance [m] from `points` [..., 3, K] to the box, shape [..., K]."""
-    beyond = box_offsets(points, box, dtype, xp)
-    outside = xp.sqrt(xp.sum(xp.maximum(beyond, 0.0) ** 2, axis=-2))
-    return outside + xp.minimum(xp.max(beyond, axis=-2), 0.0)
-
-
-def _length(vectors: Floats) -> Floats:
-    return np.sqrt(np.einsum("...ik,...ik->...k", vectors, vectors))
-
-
-def _levers(chain: Chain, frames: Floats, links: Ints, centres: Floats) -> Floats:
-    """The furthest [m] that each sphere can get from each joint's axis in any pose, shape (N, S).
-
-    `centres` (3, S) are where they are at `frames`. The bound is the way along the arm: from the
-    axis to the next joint towards the sphere, from joint to joint, then out to the sphere.
-    """
-    origins, axes = chain.origins(frames), chain.axes(frames)
-    along = np.append(0, np.cumsum(_length(np.diff(origins))))
-    joint = np.arange(chain.count)[:, None]
-    beyond = links >= joint
-    last = np.where(beyond, links, links + 1)  # The joint by which the way enters a sphere's link.
-    first = joint + np.sign(last - joint)
-    out = centres[:, None] - origins[:, last]
-    direct = last == joint
-    leg = np.where(direct, out, origins[:, first] - origins[:, joint])
-    off_axis = np.linalg.norm(np.cross(axes[..., None], leg, axis=0), axis=0)
-    return off_axis + ~direct * (np.abs(along[last] - along[first]) + np.linalg.norm(out, axis=0))
+    points: Floats
+    radii: Floats
 
 
 class Shapes:
-    """An arm's capsules, covered by spheres, and every gap that must stay open.
+    """Every gap that must stay open: between two links, to the table, then to each box.
 
     Two links are checked against each other unless they are neighbours or already touch in the
     home pose: only the joint limits keep those apart. Likewise the table is not checked against
-    links that cannot rise or fall.
+    links that cannot rise or fall. `scene` replaces the arm file's own.
     """
 
-    def __init__(self, spec: ArmSpec, dtype: DTypeLike = np.float64) -> None:
-        self.spec, self.dtype = spec, dtype
+    def __init__(
+        self, spec: ArmSpec, dtype: DTypeLike = np.float64, scene: Scene | None = None
+    ) -> None:
+        self.spec = spec
+        self.dtype = dtype
+        self.scene = scene or Scene.of(spec)
         self.chain = chain = Chain(spec, dtype)
-        links, centres, radii, cover, ends = spheres_of(spec)
-        spheres = chain.attach(links.tolist(), centres)
-        home = chain.frames(spec.column("home"))
+        self._home = chain.frames(spec.column("home"))
+        self._joined_within = min(spec.control.clearance, JOINED_WITHIN)
 
-        turned = chain.frames(np.random.default_rng(0).uniform(-3, 3, (16, chain.count)))
-        low = ends & (np.ptp(chain.locate(turned, spheres)[:, 2], axis=0) > 1e-4)
-        self._low, self._low_radii = spheres[:, low], (radii[low] + spec.table.height).astype(dtype)
+        spheres = spheres_of(spec)
+        links = spheres.links
+        points = chain.attach(links.tolist(), spheres.centres)
+        first, second = self._pairs_to_check(spheres, points)
+        low = np.flatnonzero(spheres.ends & self._rise_and_fall(points))
+        moving = np.flatnonzero(links != BASE)
+        body = np.flatnonzero(links < chain.count - spec.tool.links)
 
-        first, second = np.nonzero(links[None] - links[:, None] >= 2)
-        apart, span = spheres[:, first] - spheres[:, second], cover[first] + cover[second]
+        def balls(points: Floats, radii: Floats) -> _Balls:
+            return _Balls(points, radii.astype(dtype))
+
+        covers = spheres.covers
+        self._pairs = balls(points[:, first] - points[:, second], covers[first] + covers[second])
+        self._low = balls(points[:, low], spheres.radii[low] + self.scene.table_height)
+        self._moving = balls(points[:, moving], covers[moving])
+        self._body = balls(points[:, body], covers[body])
+
+        self.self_gaps = slice(0, len(first))
+        self.table_gaps = slice(len(first), len(first) + len(low))
+        self.keep_out_gaps = slice(self.table_gaps.stop, None)
         pairs = list(zip(links[first].tolist(), links[second].tolist(), strict=True))
-        joined_within = min(spec.control.clearance, TOUCHING)
-        touching = _length(chain.locate(home, apart)) < span + joined_within
+        self.link_pairs = sorted(set(pairs))
+        self.table_links = sorted(set(links[low].tolist()))
+        # What each gap lies between.
+        self.between = self._names(pairs, links[low], links[moving])
+        # The fastest that each joint can close each gap, in any pose [m/rad], shape (N, G).
+        self.closing_rates = self._closing_rates(links, points, (first, second), low, moving)
+        numbers = {names: number for number, names in enumerate(dict.fromkeys(self.between))}
+        self._groups = np.array([numbers[names] for names in self.between], dtype=int)
+        # What each gap must keep [m].
+        self.least = self._least_gaps()
+        self._waived = (spec.control.clearance - self.least).astype(dtype)
+
+    def _pairs_to_check(self, spheres: Spheres, points: Floats) -> tuple[Ints, Ints]:
+        """The two spheres of each gap between links. The first is the nearer to the base."""
+        links = spheres.links
+        first, second = np.nonzero(links[None] - links[:, None] >= 2)
+        apart = _length(self.chain.locate(self._home, points[:, first] - points[:, second]))
+        touching = apart < spheres.covers[first] + spheres.covers[second] + self._joined_within
+        pairs = list(zip(links[first].tolist(), links[second].tolist(), strict=True))
         joined = {pair for pair, touches in zip(pairs, touching, strict=True) if touches}
         checked = np.array([pair not in joined for pair in pairs], dtype=bool)
-        self._apart, self._span = apart[:, checked], span[checked].astype(dtype)
-        self.link_pairs = sorted(set(pairs) - joined)
-        self.table_links = sorted(set(links[low].tolist()))
+        return first[checked], second[checked]
 
-        moving, body = links != BASE, links < chain.count - spec.tool.links
-        self._moving, self._moving_radii = spheres[:, moving], cover[moving].astype(dtype)
-        self._body, self._body_radii = spheres[:, body], cover[body].astype(dtype)
+    def _rise_and_fall(self, points: Floats) -> Flags:
+        """Which of `points` change their height as the joints turn."""
+        poses = np.random.default_rng(0).uniform(-3, 3, (16, self.chain.count))
+        heights = self.chain.locate(self.chain.frames(poses), points)[:, 2]
+        return np.ptp(heights, axis=0) > 1e-4
 
-        # Only a joint between two spheres changes their gap, by at most the shorter one's lever.
-        levers = _levers(chain, home, links, chain.locate(home, spheres))
+    def _names(
+        self, pairs: list[tuple[int, int]], low: Ints, moving: Ints
+    ) -> list[tuple[str, str]]:
+        names = [*self.spec.names, "base"]
+        between = [(names[second], f"link {names[first]}") for first, second in pairs]
+        between += [(names[link], "the table") for link in low]
+        between += [(names[link], box.name) for box in self.scene.boxes for link in moving]
+        return between
+
+    def _closing_rates(
+        self, links: Ints, points: Floats, pairs: tuple[Ints, Ints], low: Ints, moving: Ints
+    ) -> Floats:
+        chain = self.chain
+        levers = _levers(chain, self._home, links, chain.locate(self._home, points))
         carried = links >= np.arange(chain.count)[:, None]
-        outer = levers * carried
-        inner = np.minimum((levers * ~carried)[:, first], outer[:, second])
-        falling = outer[:, low]
-        falling[0] *= math.hypot(*chain.axes(home)[:2, 0])  # An upright first joint lowers nothing.
-        # The fastest that each joint can close each gap, in any pose [m/rad], shape (N, G).
-        self.rates = np.hstack(
-            [inner[:, checked], falling, *[outer[:, moving]] * len(spec.keep_out)]
-        )
+        beyond_joint = levers * carried
+        before_joint = levers * ~carried
 
-        names = [*spec.names, "base"]
-        self.self_gaps = slice(0, len(self._span))
-        self.table_gaps = slice(len(self._span), len(self._span) + int(low.sum()))
-        self.keep_out_gaps = slice(self.table_gaps.stop, None)
-        # What each gap lies between, in the order of `gaps`.
-        self.between = [(names[b], f"link {names[a]}") for a, b in pairs if (a, b) not in joined]
-        self.between += [(names[link], "the table") for link in links[low]]
-        self.between += [(names[link], box.name) for box in spec.keep_out for link in links[moving]]
-        # Gaps between the same two things share a number.
-        numbers = {pair: number for number, pair in enumerate(dict.fromkeys(self.between))}
-        self._groups = np.array([numbers[pair] for pair in self.between], dtype=int)
+        # Only a joint between two spheres changes their gap, by at most the shorter of two levers.
+        first, second = pairs
+        to_links = np.minimum(before_joint[:, first], beyond_joint[:, second])
+        # The first joint lowers nothing if it stands upright.
+        to_table = beyond_joint[:, low]
+        to_table[0] *= math.hypot(*chain.axes(self._home)[:2, 0])
+        to_boxes = [beyond_joint[:, moving] for _ in self.scene.boxes]
+        return np.hstack([to_links, to_table, *to_boxes])
 
-        # What each gap must keep [m]. Links that lie close even at home cannot keep a wide one.
-        self.least = np.full(len(self.between), spec.control.clearance)
-        at_home = self.narrowest(self.gaps(home[None]))[0, self.self_gaps]
-        self.least[self.self_gaps] = (at_home / 2).clip(joined_within, spec.control.clearance)
-        self._waived = (spec.control.clearance - self.least).astype(dtype)
+    def _least_gaps(self) -> Floats:
+        """The clearance, except that links which lie close even at home cannot keep a wide one."""
+        clearance = self.spec.control.clearance
+        least = np.full(len(self.between), clearance)
+        at_home = self.narrowest(self.gaps(self._home[None]))[0, self.self_gaps]
+        least[self.self_gaps] = (at_home / 2).clip(self._joined_within, clearance)
+        return least
 
     def gaps(self, frames: Floats, pairs: Ints | slice = ALL) -> Floats:
         """Every gap [m] for `frames` from `Chain.frames`, shape [..., G]; negative on contact.
 
         `pairs` chooses among the first of them, `self_gaps`.
         """
-        inner = _length(self.chain.locate(frames, self._apart[:, pairs])) - self._span[pairs]
-        return np.concatenate([inner, self.outer_gaps(frames)], axis=-1)
+        apart = _length(self.chain.locate(frames, self._pairs.points[:, pairs]))
+        return np.concatenate([apart - self._pairs.radii[pairs], self.outer_gaps(frames)], axis=-1)
 
     def outer_gaps(self, frames: Floats) -> Floats:
         """The last of `gaps`: those to the table and to keep-out boxes."""
-        parts = [self.chain.locate(frames[..., 2:, :], self._low)[..., 0, :] - self._low_radii]
-        if self.spec.keep_out:
-            centres = self.chain.locate(frames, self._moving)
-            for box in self.spec.keep_out:
-                parts.append(box_distance(centres, box, self.dtype) - self._moving_radii)
+        z_rows = frames[..., 2:, :]
+        heights = self.chain.locate(z_rows, self._low.points)[..., 0, :]
+        parts = [heights - self._low.radii]
+        if self.scene.boxes:
+            centres = self.chain.locate(frames, self._moving.points)
+            for box in self.scene.boxes:
+                parts.append(box_distance(centres, box, self.dtype) - self._moving.radii)
         return np.concatenate(parts, axis=-1)
 
     def narrowest(self, gaps: Floats, index: Ints | slice = ALL) -> Floats:
@@ -152,49 +162,35 @@ class Shapes:
     def body_gap(self, frames: Floats, target: Floats) -> Floats:
         """Between the target ball [..., 3] and the arm less its tool links [m], shape [...]."""
         ball = target.astype(self.dtype, order="F")[..., None]
-        offsets = self.chain.locate(frames, self._body) - ball
-        nearest = (_length(offsets) - self._body_radii).min(axis=-1, initial=np.inf)
+        apart = _length(self.chain.locate(frames, self._body.points) - ball)
+        nearest = (apart - self._body.radii).min(axis=-1, initial=np.inf)
         return nearest - self.spec.workspace.ball_radius
 
 
-def spheres_of(spec: ArmSpec) -> tuple[Any, ...]:
-    """Per sphere: link, centre, capsule radius, radius that covers it, and whether it is an end."""
-    rows = []
-    for link, part in enumerate((spec.base, *spec.joints), BASE):
-        for capsule in part.shapes:  # type: ignore[attr-defined]
-            length = math.dist(capsule.start, capsule.end)
-            spans = math.ceil(length / (SPHERE_SPACING * capsule.radius) - 1e-9)
-            spans = min(spans, MAX_SPHERES_PER_CAPSULE)
-            cover = math.hypot(capsule.radius, length / max(spans, 1) / 2)
-            for i, centre in enumerate(np.linspace(capsule.start, capsule.end, spans + 1)):
-                rows.append((link, centre, capsule.radius, cover, i in (0, spans)))
-    for link, start, end in _bare_rods(spec):
-        length = math.dist(start, end)
-        spans = min(math.ceil(length / ROD_SPACING), MAX_SPHERES_PER_ROD)
-        for centre in np.linspace(start, end, 2 * spans + 1)[1::2]:
-            rows.append((link, centre, 0.0, length / spans / 2, False))
-        rows += [(link, point, 0.0, 0.0, True) for point in (start, end)]
-    # The tip counts even where no shape covers it.
-    rows.append((len(spec.joints) - 1, np.array(spec.tool.xyz), 0.0, 0.0, True))
-    return tuple(np.array(column) for column in zip(*rows, strict=True))
+def _length(vectors: Floats) -> Floats:
+    """[..., 3, K] → [..., K]"""
+    return np.sqrt(np.einsum("...ik,...ik->...k", vectors, vectors))
 
 
-def _bare_rods(spec: ArmSpec) -> Iterator[tuple[int, Floats, Floats]]:
-    """What must be there though no shape says so: a link with none, and the shaft out to the tip.
+def _levers(chain: Chain, frames: Floats, links: Ints, centres: Floats) -> Floats:
+    """The furthest [m] that each sphere can get from each joint's axis in any pose, shape (N, S).
 
-    Each is its link, and a segment in that link's frame [m].
+    `centres` (3, S) are where they are at `frames`. The bound is the way along the arm: from the
+    axis to the next joint towards the sphere, from joint to joint, then out to the sphere.
     """
-    ends = [*(joint.xyz for joint in spec.joints[1:]), spec.tool.xyz]
-    for link, (joint, end) in enumerate(zip(spec.joints, map(np.array, ends), strict=True)):
-        starts = [_nearest_within(capsule, end) for capsule in joint.shapes] or [np.zeros(3)]
-        start = min(starts, key=partial(math.dist, end))
-        is_bare = not joint.shapes or link == len(ends) - 1
-        if is_bare and math.dist(start, end) > ROD_SPACING:
-            yield link, start, end
-
-
-def _nearest_within(capsule: Capsule, point: Floats) -> Floats:
-    start = np.array(capsule.start)
-    axis = capsule.end - start
-    centre = start + axis * np.clip((point - start) @ axis / max(axis @ axis, 1e-18), 0, 1)
-    return centre + (point - centre) * min(capsule.radius / max(math.dist(point, centre), 1e-9), 1)
+    origins = chain.origins(frames)
+    axes = chain.axes(frames)
+    along_arm = np.append(0, np.cumsum(_length(np.diff(origins))))
+    levers = np.zeros((chain.count, len(links)))
+    for joint in range(chain.count):
+        # The joint by which the way enters each sphere's link, and the first on the way there.
+        last = np.where(links >= joint, links, links + 1)
+        first = joint + np.sign(last - joint)
+        out_to_sphere = centres - origins[:, last]
+        direct = last == joint
+        # Only the first leg keeps its angle to the axis, so only its part along it can be left out.
+        first_leg = np.where(direct, out_to_sphere, origins[:, first] - origins[:, [joint]])
+        off_axis = _length(np.cross(axes[:, joint], first_leg, axis=0))
+        other_legs = np.abs(along_arm[last] - along_arm[first]) + _length(out_to_sphere)
+        levers[joint] = off_axis + ~direct * other_legs
+    return levers

@@ -43,12 +43,6 @@ def product(a: AnyArray, b: AnyArray, xp: Any = np) -> AnyArray:
     return a @ b
 
 
-def least_motion(jacobian: Floats, error: Floats, damping: float) -> Floats:
-    """Damped least squares: the turn [..., N] [rad] that moves the tip by `error` [..., 3] [m]."""
-    pull = np.linalg.solve(jacobian @ jacobian.mT + damping**2 * np.eye(3), error[..., None])
-    return (jacobian.mT @ pull)[..., 0]
-
-
 def _times(rows: AnyArray, matrix: Floats, xp: Any) -> AnyArray:
     return (matrix.T @ rows.T).T if xp is np else rows @ matrix
 

@@ -8,8 +8,9 @@ from ..arrays import Flags, Floats
 from ..description.spec import ArmSpec
 from ..errors import InputError
 from ..safety.limits import JointLimits
-from .collision import Shapes, box_distance
-from .kinematics import least_motion
+from .collision import Shapes
+from .inverse import least_motion
+from .scene import Scene, box_distance
 
 DRAWS = 4096  # Candidates tried at a time.
 MAX_EMPTY_DRAWS = 25
@@ -19,14 +20,14 @@ SOLVER_STARTS = 12
 SOLVER_STEPS = 25
 
 
-def _rules(spec: ArmSpec, points: Floats) -> dict[str, Flags]:
+def _rules(spec: ArmSpec, scene: Scene, points: Floats) -> dict[str, Flags]:
     """Per reason for refusing a target, which of `points` (K, 3) it applies to."""
     space, clearance = spec.workspace, spec.control.clearance
     offset = points - space.centre
     radius = np.linalg.norm(offset, axis=1)
     near, far = space.radius
     rules = {
-        "is in or under the table": points[:, 2] < spec.table.height + clearance,
+        "is in or under the table": points[:, 2] < scene.table_height + clearance,
         f"is out of reach, over {far:g} m from {list(space.centre)}": radius > far,
         f"is too near the arm, under {near:g} m from {list(space.centre)}": radius < near,
         f"is too near the base, under {space.axis_distance:g} m from its axis": (
@@ -36,15 +37,15 @@ def _rules(spec: ArmSpec, points: Floats) -> dict[str, Flags]:
             (points < space.lower) | (points > space.upper)
         ).any(axis=1),
     }
-    for number, box in enumerate(spec.keep_out, 1):
+    for number, box in enumerate(scene.boxes, 1):
         inside = box_distance(points.T, box, float) < clearance
         rules[f"is inside keep-out {number} ({box.name})"] = inside
     return rules
 
 
-def in_workspace(spec: ArmSpec, points: Floats) -> Flags:
-    """Which of `points` (K, 3) [m] lie in the workspace, clear of table and keep-out boxes."""
-    return ~np.any(list(_rules(spec, points).values()), axis=0)
+def in_workspace(spec: ArmSpec, points: Floats, scene: Scene | None = None) -> Flags:
+    """Which of `points` (K, 3) [m] lie in the workspace, clear of `scene` or the file's own."""
+    return ~np.any(list(_rules(spec, scene or Scene.of(spec), points).values()), axis=0)
 
 
 def check_targets(
@@ -66,7 +67,8 @@ def check_targets(
     if not (inside := in_workspace(spec, targets)).all():
         row = int(inside.argmin())
         point = targets[row : row + 1]
-        reason = next(reason for reason, broken in _rules(spec, point).items() if broken[0])
+        rules = _rules(spec, Scene.of(spec), point)
+        reason = next(reason for reason, broken in rules.items() if broken[0])
         for unit, per_metre in (("millimetres", 1000), ("centimetres", 100)):
             if in_workspace(spec, point / per_metre)[0]:
                 raise refuse(row, f"{reason}; it looks like {unit}, and targets are in metres")
@@ -166,11 +168,11 @@ def draw_targets(
     spec, chain = shapes.spec, shapes.chain
     space, limits = spec.workspace, JointLimits(spec, 2 * spec.control.limit_margin)
     failure = f"The tip of {spec.name} reaches no point of its workspace; check [workspace]."
-    if free is None and space.all_reachable and not spec.keep_out:
+    if free is None and space.all_reachable and not shapes.scene.boxes:
 
         def uniform() -> Floats:
             points = rng.uniform(space.lower, space.upper, (DRAWS, 3))
-            return points[in_workspace(spec, points)]
+            return points[in_workspace(spec, points, shapes.scene)]
 
         return _collect(count, uniform, failure)
 
@@ -179,7 +181,7 @@ def draw_targets(
 
     def tips() -> Floats:
         frames = chain.frames(rng.uniform(lower, upper, (DRAWS, chain.count)).astype(shapes.dtype))
-        frames = frames[in_workspace(spec, chain.tip_of(frames))]
+        frames = frames[in_workspace(spec, chain.tip_of(frames), shapes.scene)]
         points = chain.tip_of(frames)
         clear = np.minimum(shapes.clearance(frames), shapes.body_gap(frames, points))
         return points[clear > spec.control.clearance].astype(float)

@@ -13,7 +13,9 @@ from ..errors import InputError
 from ..geometry.workspace import in_workspace
 from ..servos.model import Figures
 from ..tick import Tick
-from .reacher import TIMEOUT, Outcome, Reacher, checked_point
+from .motion import Attempt
+from .reach import Reach
+from .reacher import TIMEOUT, Outcome, Reacher, checked_point, outcome_of
 
 EXTRA_LEAD = 0.025  # Beyond the servos' delay and lag, for their acceleration [s].
 TRIM_GAIN, TRIM_LEAK = 4.0, 1.0  # Of the integral of the policy's own shortfall [1/s].
@@ -26,6 +28,8 @@ JUMP_SPEED = 1.0  # A faster change is a new target, not motion [reaches a secon
 
 
 class Sighting(NamedTuple):
+    """A target as it was last given."""
+
     point: Floats  # [m]
     velocity: Floats  # [m/s]
     time: float  # When it was given, on the arm's clock [s].
@@ -55,13 +59,13 @@ class Follower:
         self.outcome: Outcome | None = None  # Of the newest target, once it has settled or failed.
         figures = Figures.of(self.loop.spec)
         self._lead_time = float(np.mean(figures.delay + figures.lag)) + EXTRA_LEAD
-        self._goal: Sighting | None = None
+        self._newest: Sighting | None = None
         self._pursued: Sighting | None = None
         self._ahead: Floats | None = None  # Where the last tick wanted the setpoint's tip [m].
         self._trim = np.zeros(3)
-        self._ticks = 0
-        self._timed: Floats | None = None  # The target for which `_ticks` began to count [m].
-        self._blocked: str | None = None
+        self._reach: Reach | None = None
+        self._attempt: Attempt | None = None
+        self._timed: Floats | None = None  # The target for which the attempt began [m].
         self._finishing = False
         self._holds = 0
         self._trail: deque[tuple[float, Floats]] = deque(maxlen=64)
@@ -70,7 +74,7 @@ class Follower:
     @property
     def target(self) -> Floats | None:
         """The newest target [m], or None while the arm is told to hold."""
-        return None if (goal := self._goal) is None else goal.point
+        return None if (sighting := self._newest) is None else sighting.point
 
     def retarget(self, target: Sequence[float] | Floats, *, retry: bool = True) -> None:
         """Make `target` [m] the goal from the next tick on.
@@ -86,12 +90,12 @@ class Follower:
             raise
         with self._lock:
             if holds == self._holds:  # A hold that came during the check is the newer word.
-                self._goal = self._fit(now, point)._replace(retry=retry)
+                self._newest = self._fit(now, point)._replace(retry=retry)
 
     def hold(self) -> None:
         """Freeze the setpoint from the next tick on, until there is a new target."""
         with self._lock:
-            self._goal = None
+            self._newest = None
             self._holds += 1
             self._trail.clear()
 
@@ -116,69 +120,67 @@ class Follower:
         # A source that misses two of its usual turns has stopped, and so has its target.
         return Sighting(point, velocity, now, min(2 * span / (len(trail) - 1) + period, STALE_TIME))
 
-    def _aim(self, goal: Sighting) -> Floats | None:
+    def _aim(self, sighting: Sighting) -> Floats | None:
         """Where to aim for a moving target [m]; None for one that stands still."""
         loop, before, self._ahead = self.loop, self._ahead, None
-        age, limit = loop.arm.clock.now() - goal.time, MAX_LEAD * loop.chain.reach
-        if self._finishing or age >= goal.stale_after or math.hypot(*goal.velocity) < STILL_SPEED:
+        age, limit = loop.arm.clock.now() - sighting.time, MAX_LEAD * loop.chain.reach
+        if (
+            self._finishing
+            or age >= sighting.stale_after
+            or math.hypot(*sighting.velocity) < STILL_SPEED
+        ):
             return None
         # As far along the target's course as stays in the workspace.
-        course = goal.point + LEAD_SHARES * _capped(goal.velocity * (self._lead_time + age), limit)
-        self._ahead = ahead = course[in_workspace(loop.spec, course).argmax()]
+        course = sighting.point + LEAD_SHARES * _capped(
+            sighting.velocity * (self._lead_time + age), limit
+        )
+        self._ahead = ahead = course[in_workspace(loop.spec, course, loop.scene).argmax()]
         # A policy learns on targets that stand still, and so trails one that moves, most of all
         # near a joint's limit. Whatever it keeps falling short by is added to its aim.
         if before is None:
             self._trim = np.zeros(3)
         else:
-            short = before - loop.chain.tip(loop.observed)
+            short = before - loop.observed_tip
             caught_up = math.hypot(*short) < limit
             self._trim += (
                 TRIM_GAIN * short * caught_up - TRIM_LEAK * self._trim
             ) * loop.spec.period
-        return goal.point + _capped(ahead + self._trim - goal.point, limit)
+        return sighting.point + _capped(ahead + self._trim - sighting.point, limit)
 
     def step(self) -> Tick:
         """Run one tick: towards the newest target, or holding if there is none."""
-        goal, loop, reacher = self._goal, self.loop, self.reacher
-        if goal is not self._pursued:
-            self._pursue(goal)
-        if goal is None or (self.outcome and not self.outcome.reached):
+        sighting, loop, reacher = self._newest, self.loop, self.reacher
+        if sighting is not self._pursued:
+            self._pursue(sighting)
+        if sighting is None or (self.outcome and not self.outcome.reached):
             self._ahead = None
             return loop.tick(lambda _: (loop.stay, 0.0))
-        tick = reacher.step(goal.point, self._aim(goal))
-        if self.outcome is None:
-            self._ticks += 1
-            self._blocked = tick.blocked or self._blocked
-            if reacher.settled or self._ticks * loop.spec.period >= self.timeout:
-                self.outcome = self._conclude(goal)
-                self.tell(self.outcome)
+        self._reach = reach = reacher.motion_to(sighting.point, self._aim(sighting))
+        if not self._attempt or self._attempt.motion is not reach:
+            self._attempt = Attempt(reach, self.timeout)
+        tick = self._attempt.step()
+        if self.outcome is None and self._attempt.ended:
+            self.outcome = outcome_of(reach, self._attempt)
+            self.tell(self.outcome)
         return tick
 
-    def _pursue(self, goal: Sighting | None) -> None:
-        self._pursued = goal
-        if goal is not None and self._goes_on(goal):
+    def _pursue(self, sighting: Sighting | None) -> None:
+        self._pursued = sighting
+        if sighting is not None and self._goes_on(sighting):
             return
-        self._timed = None if goal is None else goal.point
-        self._ticks = 0
-        self._blocked = None
+        self._timed = None if sighting is None else sighting.point
+        self._attempt = None
         self.outcome = None
 
-    def _goes_on(self, goal: Sighting) -> bool:
-        """Whether `goal` only repeats a target that the arm has not got to."""
+    def _goes_on(self, sighting: Sighting) -> bool:
+        """Whether `sighting` only repeats a target that the arm has not got to."""
         tolerance = self.reacher.tolerance
-        if self._timed is None or math.dist(goal.point, self._timed) >= tolerance:
+        if self._timed is None or math.dist(sighting.point, self._timed) >= tolerance:
             return False
         if self.outcome is None:
             # A target that trembles is never settled on, yet the arm is where it should be.
-            return self.reacher.error >= tolerance
-        return not (self.outcome.reached or goal.retry)
-
-    def _conclude(self, goal: Sighting) -> Outcome:
-        (x, y, z), reached = goal.point.tolist(), self.reacher.settled
-        reason = f"not settled after {self.timeout:g} s"
-        reason = f"blocked: {self._blocked}" if self._blocked else reason
-        error = self.reacher.error
-        return Outcome((x, y, z), reached, error, self._ticks, None if reached else reason)
+            return self._reach is None or self._reach.error >= tolerance
+        return not (self.outcome.reached or sighting.retry)
 
     def run(self) -> Outcome | None:
         """Tick until `finish`; return how the last target ended, or None if it was withdrawn."""

@@ -6,12 +6,14 @@ fro, which flings a real link through its gears' play, past the target.
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from ..arm import STAY
 from ..arrays import Flags, Floats, Ints
-from ..geometry.kinematics import least_motion
+from ..geometry.goal import Goal
+from ..geometry.inverse import least_motion
 from ..loop import Loop
 
 GLIDE_SLOPE = 1.5  # The aim's height over a low target, per metre left to go sideways.
@@ -26,14 +28,13 @@ DAMPING = 0.02  # In reaches.
 
 
 class Landing:
-    """For one `target` [m] that stands still. Only the `free` joints move."""
+    """For one `goal` that stands still. Only the `free` joints move."""
 
-    def __init__(self, loop: Loop, target: Floats, tolerance: float, free: Flags) -> None:
+    def __init__(self, loop: Loop, goal: Goal, free: Flags) -> None:
         self._loop = loop
-        self.target = target
-        self._tolerance = tolerance
+        self.goal = goal
         self._free = free
-        self._headroom = _headroom(loop, target)
+        self._headroom = _headroom(loop, goal.point)
         self._restart()
 
     def _restart(self) -> None:
@@ -41,20 +42,21 @@ class Landing:
         self._blocked_time = 0.0
         self._nearest = math.inf
         self._share = FIRST_SHARE
-        self._heading = np.zeros(3)  # Of the last step [m].
+        self._heading: Floats = np.zeros(3)  # Of the last step [m].
         self._owed = np.zeros(len(self._free))  # Turns too small for a step so far [rad].
 
-    def aim(self, target: Floats) -> Floats:
-        """Where to head [m]: for a low `target`, a point above it until the tip is over it."""
+    def aim(self, goal: Goal) -> Goal:
+        """Where to head: for a low `goal`, a point above it until the tip is over it."""
         if not self._headroom:
-            return target
-        sideways = math.dist(target[:2], self._loop.observed_tip[:2]) - self._tolerance / 2
-        return target + np.array([0.0, 0.0, min(GLIDE_SLOPE * max(sideways, 0), self._headroom)])
+            return goal
+        sideways = math.dist(goal.point[:2], self._loop.observed_tip[:2]) - goal.tolerance / 2
+        height = min(GLIDE_SLOPE * max(sideways, 0), self._headroom)
+        return replace(goal, point=goal.point + np.array([0.0, 0.0, height]))
 
     def lingers(self, *, blocked: bool) -> bool:
         """Whether to take over from the policy. Ask each tick; `blocked` is of the last move."""
         loop = self._loop
-        distance = math.dist(loop.observed_tip, self.target)
+        distance = self.goal.distance(loop.chain, loop.observer.observed_frames)
         if distance > NEAR * loop.chain.reach or self._blocked_time >= BLOCKED_TIME:
             self._restart()
             return False
@@ -68,13 +70,14 @@ class Landing:
             self._blocked_time += loop.spec.period
         return True
 
-    def command(self, aim: Floats) -> tuple[Ints, float]:
-        """A step along the least motion that takes the tip to `aim` [m]."""
-        error = aim - self._loop.observed_tip
+    def command(self, aim: Goal) -> tuple[Ints, float]:
+        """A step along the least motion that takes the tip to `aim`."""
+        frames = self._loop.observer.observed_frames
+        error = aim.error(self._loop.chain, frames)
         if error @ self._heading < 0:
             self._share = max(self._share / 2, LEAST_SHARE)
         self._heading = error
-        turn = self._share * self._least_motion(error)
+        turn = self._share * self._least_motion(aim.jacobian(self._loop.chain, frames), error)
         size = max(float(np.abs(turn).max()), self._loop.spec.control.min_step)
         # One step serves all joints, so those with less to go move on only some ticks.
         owed = self._owed + turn
@@ -82,9 +85,9 @@ class Landing:
         self._owed = owed - move * size
         return STAY + move, size
 
-    def _least_motion(self, error: Floats) -> Floats:
+    def _least_motion(self, jacobian: Floats, error: Floats) -> Floats:
         loop = self._loop
-        jacobian = loop.chain.jacobian(loop.chain.frames(loop.observed)) * self._free
+        jacobian = jacobian * self._free
         damping = DAMPING * loop.chain.reach
         turn = least_motion(jacobian, error, damping)
         limits = loop.guard.limits
@@ -95,10 +98,9 @@ class Landing:
 
 def _headroom(loop: Loop, target: Floats) -> float:
     """How far above `target` the tip may be aimed [m]. Under a box it has to come in flat."""
-    spec = loop.spec
     height = GLIDE_HEIGHT * loop.chain.reach
-    for box in spec.keep_out:
+    for box in loop.scene.boxes:
         nearest = np.clip(target[:2], box.lower[:2], box.upper[:2])
         if box.lower[2] > target[2] and math.dist(nearest, target[:2]) < height:
             return 0.0
-    return max(spec.table.height + height - float(target[2]), 0.0)
+    return max(loop.scene.table_height + height - float(target[2]), 0.0)

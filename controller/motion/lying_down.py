@@ -11,26 +11,41 @@ from ..arrays import Flags, Floats, Ints
 from ..loop import Loop
 from ..safety.envelope import widest_play
 from ..servos.model import FRICTION, Figures
+from ..tick import Tick
+from .motion import Motion
 
 SLACK = 0.0025  # A goal this near its angle asks for no torque to speak of [rad].
 STILL_TIME = 0.5  # [s]
-MAX_TIME = 30.0  # [s]
 PAST_LIMIT = 0.15  # How far beyond its limit a joint may be left to sink onto its stop [rad].
 
 
-def lie_down(loop: Loop) -> bool:
-    """Lower an arm that hangs still. Returns whether it now lies, so that it may be released."""
-    unloaded = _unloaded_offset(loop)
-    still_ticks = 0
-    for _ in range(round(MAX_TIME / loop.spec.period)):
-        tick = loop.tick(lambda _: _sink(loop, unloaded), touching=True)
-        at_rest = (tick.sent == STAY).all() and loop.supervisor.still().all()
-        still_ticks = still_ticks + 1 if at_rest else 0
-        if still_ticks * loop.spec.period >= STILL_TIME:
-            loop.pause()
-            return bool(((tick.asked == STAY) | _rests_on_its_stop(loop)).all())
-    loop.pause()
-    return False
+class LieDown(Motion):
+    """Lowers an arm that hangs still."""
+
+    touching = True
+
+    def __init__(self, loop: Loop) -> None:
+        super().__init__(loop)
+        self._unloaded = _unloaded_offset(loop)
+        self._still_ticks = 0
+        self._asked = loop.stay
+
+    def decide(self, observed: Floats) -> tuple[Ints, float]:
+        return _sink(self.loop, self._unloaded)
+
+    def review(self, tick: Tick) -> None:
+        at_rest = (tick.sent == STAY).all() and self.loop.supervisor.still().all()
+        self._still_ticks = self._still_ticks + 1 if at_rest else 0
+        self._asked = tick.asked
+
+    @property
+    def over(self) -> bool:
+        return self._still_ticks * self.loop.spec.period >= STILL_TIME
+
+    @property
+    def lies(self) -> bool:
+        """Whether the arm may be released: the guard holds back no joint that could still sink."""
+        return self.over and bool(((self._asked == STAY) | _rests_on_its_stop(self.loop)).all())
 
 
 def _unloaded_offset(loop: Loop) -> Floats | None:

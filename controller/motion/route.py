@@ -47,7 +47,7 @@ def way_out(guard: Guard, start: Floats) -> list[Floats] | None:
 def _search(guard: Guard, start: Floats, steps: int) -> list[Floats] | None:
     """Best-first, by moves of so many `steps`. It also finds ways that first make no gap wider."""
     # Poses count as the same until some link has moved by about half a move.
-    levers = guard.shapes.rates.max(axis=1)
+    levers = guard.shapes.closing_rates.max(axis=1)
     cells_per_radian = 2 * levers / (levers.mean() * steps * guard.limits.max_step)
     paths = [[start]]
     frontier = [(0.0, 0)]

@@ -48,22 +48,31 @@ class Envelope:
         The servos aim at `goal`. The joints are expected to stop at `resting`, of which gravity
         accounts for `sag`.
         """
+        below, above = self._doubt(setpoint, goal, resting, sag)
+        self._in_flight = np.concatenate([setpoint[None], self._in_flight[:-1]])
+        ends = self._in_flight + (resting - setpoint)
+        coasted = self._coasted(angles)
+        visited = np.concatenate([ends - below, ends + above, angles[None], coasted[None]])
+        return np.array([np.minimum.reduce(visited), np.maximum.reduce(visited)])
+
+    def _doubt(
+        self, setpoint: Floats, goal: Floats, resting: Floats, sag: Floats
+    ) -> tuple[Floats, Floats]:
+        """How far below and above `resting` each joint may truly stop."""
         # A joint hides its true sag while it moves, and while other joints change its load.
         travel = np.abs(setpoint - self._in_flight[0])
         reloaded = (HEAVIEST_LOAD - 1) * np.abs(sag - self._sag)
         self._hidden = self._fade * self._hidden + HIDDEN_SHARE * travel + reloaded
         self._sag = sag
-        self._in_flight[1:] = self._in_flight[:-1]
-        self._in_flight[0] = setpoint
 
         light = goal + LIGHTEST_LOAD * sag
         heavy = goal + HEAVIEST_LOAD * sag
-        below = (resting - np.minimum(light, heavy) + self._play).clip(0, self._hidden)
-        above = (np.maximum(light, heavy) + self._play - resting).clip(0, self._hidden)
-        ends = self._in_flight + (resting - setpoint)
+        below = resting - np.minimum(light, heavy) + self._play
+        above = np.maximum(light, heavy) + self._play - resting
+        return below.clip(0, self._hidden), above.clip(0, self._hidden)
 
+    def _coasted(self, angles: Floats) -> Floats:
+        """Where each joint would stop if it braked now: speed² / (2 × braking) further on."""
         stride = angles - self._angles
-        coasted = angles + stride * np.abs(stride) * self._coast
         self._angles = angles
-        visited = np.concatenate([ends - below, ends + above, angles[None], coasted[None]])
-        return np.array([np.minimum.reduce(visited), np.maximum.reduce(visited)])
+        return angles + stride * np.abs(stride) * self._coast

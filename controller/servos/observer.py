@@ -1,4 +1,4 @@
-"""Watching an arm: where it is, where it will come to rest, and what it may sweep on the way."""
+"""Watching an arm: where it is, where it will come to rest, and what it may pass on the way."""
 
 import numpy as np
 
@@ -31,12 +31,12 @@ class Observer:
         frames = chain.frames(reading.angles)
         self.sag = self._sag_under(chain.gravity_torque(frames))  # At rest, from the goal.
         self.observed = reading.angles  # What a policy is shown.
-        self.tip: Floats = chain.tip_of(frames)  # As the encoders see it [m].
-        self.observed_tip = self.tip
-        self.swept = np.array([reading.angles, reading.angles])  # See `Envelope`.
+        self.frames = frames  # Of the measured angles.
+        self.observed_frames = frames
+        self.envelope = np.array([reading.angles, reading.angles])  # See `Envelope`.
         self._offset = reading.angles - reading.setpoint
         self._compensator = Compensator(spec, reading.goal, reading.angles - self.sag)
-        self._sweep = Envelope(spec, reading.setpoint, reading.angles, self.sag)
+        self._envelope = Envelope(spec, reading.setpoint, reading.angles, self.sag)
 
     def update(self, reading: Reading) -> None:
         """Take each tick's reading."""
@@ -47,18 +47,18 @@ class Observer:
         frames = chain.frames(np.array([angles, setpoint + self._offset]))
         gravity = chain.gravity_torque(frames)
         present_sag, self.sag = self._sag_under(gravity)
-        self.tip = chain.tip_of(frames[0])
+        self.frames = frames[0]
         if self._compensate:
             resting = self._compensator.update(goal, angles - present_sag) + self.sag
             self._learn(self._figures.sag * gravity[0], self._compensator.offset)
             self.observed = resting
-            self.observed_tip = chain.tip(resting)
+            self.observed_frames = chain.frames(resting)
         else:
             resting = goal + self.sag
             self.observed = angles
-            self.observed_tip = self.tip
+            self.observed_frames = self.frames
         self._offset = resting - setpoint
-        self.swept = self._sweep.update(setpoint, goal, angles, resting, self.sag)
+        self.envelope = self._envelope.update(setpoint, goal, angles, resting, self.sag)
 
     def _sag_under(self, gravity: Floats) -> Floats:
         figures = self._figures

@@ -7,6 +7,7 @@ import numpy as np
 from ...controller.arm import STAY
 from ...controller.arrays import Flags, Floats, Ints
 from ...controller.description.spec import ArmSpec
+from ...controller.geometry.inverse import least_motion
 from ...controller.geometry.kinematics import Chain
 from ...controller.motion.stepping import step_size
 from ...controller.safety.limits import JointLimits
@@ -42,9 +43,8 @@ class DampedLeastSquares(Baseline):
     def move(
         self, jacobian: Floats, error: Floats, size: float, falls: Flags, rises: Flags
     ) -> Ints:
-        damping = np.eye(3) * (DAMPING * self.chain.reach) ** 2
         while True:
-            wanted = jacobian.T @ np.linalg.solve(jacobian @ jacobian.T + damping, error)
+            wanted = least_motion(jacobian, error, DAMPING * self.chain.reach)
             barred = ((wanted < 0) & ~falls) | ((wanted > 0) & ~rises)
             if not barred.any():
                 break

@@ -6,8 +6,9 @@ import numpy as np
 
 from ...controller.arrays import AnyArray, Floats
 from ...controller.description.spec import ArmSpec
-from ...controller.geometry.collision import BASE, box_offsets, spheres_of
 from ...controller.geometry.kinematics import Chain, cross, product
+from ...controller.geometry.scene import box_offsets
+from ...controller.geometry.spheres import BASE, spheres_of
 
 TINY = 1e-6
 FELT_WITHIN = 0.1  # In reaches. Nearness falls e-fold over this gap.

@@ -15,7 +15,7 @@ from ...controller.arrays import AnyArray, Floats
 from ...controller.description.migration import earlier_forms
 from ...controller.description.spec import ArmSpec
 from ...controller.errors import InputError
-from ...controller.motion.reacher import STOP_WITHIN
+from ...controller.motion.reach import STOP_WITHIN
 from ...sim.tasks.reward import Reward, Transition
 from ..checkpoint import State
 from ..export.reach import export_reach

@@ -8,15 +8,14 @@ import numpy as np
 
 from ...controller.drivers.bus.dialect import (
     BROADCAST,
-    COUNT,
     READ,
     SYNC_READ,
     SYNC_WRITE,
-    TURN,
     WRITE,
     Dialect,
     Register,
 )
+from ...controller.drivers.encoders import COUNT, TURN
 from ..plant import Plant
 
 FRAME_GAP = 0.004  # Half a frame is forgotten after this much silence [s].

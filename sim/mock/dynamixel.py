@@ -12,7 +12,8 @@ Speed and torque caps are stored, but motion follows the arm file's servo figure
 """
 
 from ...controller.drivers.bus import dynamixel as x
-from ...controller.drivers.bus.dialect import COUNT, PING, REBOOT, TURN, Register
+from ...controller.drivers.bus.dialect import PING, REBOOT, Register
+from ...controller.drivers.encoders import COUNT, TURN
 from .bus import BusDevice, MockServo, covers
 
 INSTRUCTION_ERROR, RANGE_ERROR, LIMIT_ERROR, ACCESS_ERROR = 2, 4, 6, 7

@@ -17,7 +17,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...controller.drivers.bus import feetech as sts
-from ...controller.drivers.bus.dialect import COUNT, PING, TURN, Register
+from ...controller.drivers.bus.dialect import PING, Register
+from ...controller.drivers.encoders import COUNT, TURN
 from ..physics.dc_drive import DcDrive
 from ..plant import Plant
 from .bus import BusDevice, MockServo, covers

@@ -46,14 +46,15 @@ class BulletSimulator(BatchedSimulator):
         self._ball = world.createCollisionShape(
             world.GEOM_SPHERE, radius=max(spec.workspace.ball_radius, 1e-4)
         )
-        corners = [np.abs([box.lower, box.upper]).max() for box in spec.keep_out]
+        scene = self.shapes.scene
+        corners = [np.abs([box.lower, box.upper]).max() for box in scene.boxes]
         extent = max([self.chain.reach + float(np.linalg.norm(spec.joints[0].xyz)), *corners]) + 0.5
         self._places = np.outer(np.arange(count), [0.0, 2.5 * extent, 0.0])
-        under = np.array([-extent, -extent, spec.table.height - TABLE_DEPTH])
-        over = np.array([extent, extent, spec.table.height])
+        under = np.array([-extent, -extent, scene.table_height - TABLE_DEPTH])
+        over = np.array([extent, extent, scene.table_height])
         self._tables = [self._box(at + under, at + over) for at in self._places]
         self._boxes = [
-            [self._box(at + box.lower, at + box.upper) for box in spec.keep_out]
+            [self._box(at + box.lower, at + box.upper) for box in scene.boxes]
             for at in self._places
         ]
         self.bodies = self._load_arms()

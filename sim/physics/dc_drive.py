@@ -3,18 +3,17 @@
 This shares nothing with the host's servo model, so that it can show where that model is wrong.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from ...controller.arrays import Floats
 from ...controller.description.spec import ArmSpec
+from ...controller.drivers.encoders import COUNT
 from ...controller.servos.model import SUBSTEP
 from .drives import Demand
 from .gears import Gears, Response
 
-COUNT = math.tau / 4096  # [rad]
 DUTY_PER_RADIAN = 0.166  # For each unit of gain.
 MAX_DUTY = 0.97
 DEAD_BAND = 1  # Each way [counts].

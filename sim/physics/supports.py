@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...controller.arrays import Floats
-from ...controller.geometry.collision import Shapes, spheres_of
+from ...controller.geometry.collision import Shapes
+from ...controller.geometry.spheres import spheres_of
 from .gears import Response
 
 PAST_LIMITS = 0.14  # Of a stop. An SO-101's lift and elbow fold 5° and 6° past their limits [rad].
@@ -43,7 +44,7 @@ class Supports:
         self.stops = np.array([lower, upper])  # [rad], shape (2, N).
 
         self._solid = slice(0, shapes.table_gaps.stop)
-        self._rates = shapes.rates[:, self._solid]
+        self._rates = shapes.closing_rates[:, self._solid]
         between = shapes.between[self._solid]
         pairs = list(dict.fromkeys(between))
         self._pair_of_gap = np.array([pairs.index(pair) for pair in between], dtype=int)

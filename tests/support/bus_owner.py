@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from armlet.app.bringup.calibration.refine import MARKS, contact_ball
 from armlet.controller.description.arm_file import edit_arm
-from armlet.controller.drivers.bus.dialect import COUNT
 from armlet.controller.drivers.bus.feetech import MAX_POSITION, MIN_POSITION, OFFSET
+from armlet.controller.drivers.encoders import COUNT
 from armlet.controller.geometry.collision import Shapes
 
 PORT = "/dev/ttyACM0"

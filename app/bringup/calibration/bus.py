@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from ....controller.description.spec import ArmSpec, Joint
-from ....controller.drivers.bus.dialect import COUNT, TURN
 from ....controller.drivers.bus.servos import ServoBus
+from ....controller.drivers.encoders import COUNT, TURN
 from ...drive.ports import open_link
 from ..by_hand import confirm_release, instruct, require_hands
 from ..keyboard import Keyboard, open_keyboard

@@ -8,7 +8,7 @@ import numpy as np
 
 from ....controller.arrays import Floats
 from ....controller.description.spec import ArmSpec
-from ....controller.drivers.bus.dialect import COUNT, TURN
+from ....controller.drivers.encoders import COUNT, TURN, Encoders
 from ....controller.errors import InputError
 from ....controller.geometry.collision import Shapes
 from ..by_hand import direction, instruct, place_in_words
@@ -72,10 +72,7 @@ class GuidedCalibration:
         instruct(self.keyboard, text, self.tracker.poll)
 
     def _angles(self, fits: list[JointFit]) -> Floats:
-        pairs = zip(fits, self.tracker.counts, strict=True)
-        angles = np.array([fit.angle(counts) for fit, counts in pairs])
-        start = (self.spec.column("lower") + self.spec.column("upper")) / 2 - math.pi
-        return (angles - start) % math.tau + start
+        return Encoders(self.spec, fits).angles(self.tracker.counts)
 
     def _describe(self, pose: Floats) -> str:
         tip = self.chain.tip(pose)

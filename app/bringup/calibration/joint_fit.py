@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ....controller.description.arm_file import edit_arm
 from ....controller.description.spec import ArmSpec, Joint
-from ....controller.drivers.bus.dialect import COUNT, TURN
+from ....controller.drivers.encoders import COUNT, TURN
 from ....controller.errors import InputError
 
 SHORT = math.radians(2)  # Travel that falls shorter than this narrows the joint's limits.

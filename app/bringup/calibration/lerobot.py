@@ -9,8 +9,8 @@ from typing import Annotated, Any
 import msgspec
 
 from ....controller.description.spec import ArmSpec, Joint
-from ....controller.drivers.bus.dialect import COUNT, TURN
 from ....controller.drivers.bus.servos import ServoBus
+from ....controller.drivers.encoders import COUNT, TURN
 from ....controller.errors import InputError
 from ....controller.files import read_text
 from ...drive.consent import SIMULATED_PORTS

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from ....controller.description.arm_file import load_arm
 from ....controller.description.spec import ArmSpec, Calibration, Joint
+from ....controller.drivers.encoders import COUNT
 from ....controller.drivers.pico.arm import PicoArm, configuration
 from ....controller.drivers.pico.port import PicoPort
 from ....controller.errors import InputError
@@ -23,7 +24,7 @@ from ..park import park
 from .guided import fit_by_hand
 from .joint_fit import JointFit, save_calibration
 from .pico_sweep import PulseSurvey, sweep
-from .pico_taps import COUNT, PULSE_RANGE, RawBoard, first_estimate
+from .pico_taps import PULSE_RANGE, RawBoard, first_estimate
 
 # The first sweep is short, because the first estimate of a slope is a few percent off [rad].
 REACHES = (0.4, math.tau)

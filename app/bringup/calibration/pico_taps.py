@@ -4,7 +4,6 @@ A servo leaps to its first pulse at full speed. So the pulse that matches where 
 by bisection with taps, which the board ends as soon as the joint has turned by about a degree.
 """
 
-import math
 import struct
 from contextlib import suppress
 
@@ -12,6 +11,7 @@ import numpy as np
 
 from ....controller.arrays import Floats
 from ....controller.description.spec import ArmSpec
+from ....controller.drivers.encoders import COUNT, Encoders
 from ....controller.drivers.pico.arm import FAULTS
 from ....controller.drivers.pico.port import PicoPort
 from ....controller.errors import Cause, Fault, SafetyStop
@@ -19,7 +19,6 @@ from ....controller.geometry.collision import Shapes
 from ....firmware import protocol as wire
 from ....firmware.calibration import SHAKEN_COUNTS
 
-COUNT = math.tau / wire.COUNTS  # [rad]
 PULSE_RANGE = (500.0, 2500.0)  # The widest in common use [µs].
 BISECTIONS = 9
 MOVED = 4 * COUNT
@@ -36,10 +35,7 @@ class RawBoard:
 
     def __init__(self, port: PicoPort, spec: ArmSpec) -> None:
         self.port, self.spec = port, spec
-        known = [joint.calibration for joint in spec.joints if joint.calibration]
-        self._zero = np.array([each.zero for each in known])
-        self._scale = np.array([each.sign * COUNT for each in known])
-        self._seam = (spec.column("lower") + spec.column("upper")) / 2 - math.pi
+        self._encoders = Encoders.of(spec)
 
     def sample(self) -> tuple[bool, list[int], Floats]:
         """Whether servo power is on, and each joint's count and pulse."""
@@ -55,8 +51,7 @@ class RawBoard:
         return status.state != wire.OFF, counts.tolist(), pulses / 1000
 
     def angles(self, counts: list[int] | None = None) -> Floats:
-        turned = ((counts or self.sample()[1]) - self._zero) * self._scale
-        return (turned - self._seam) % math.tau + self._seam
+        return self._encoders.angles(counts or self.sample()[1])
 
     def wait(self, seconds: float) -> None:
         clock = self.port.link.clock
@@ -71,7 +66,7 @@ class RawBoard:
     def tap(self, joint: int, pulse: float) -> int:
         """Which way `pulse` sends the joint: −1, 1, or 0 if it stays."""
         self.wait(TAP_PAUSE)
-        start, furthest, powered = self.angles(), np.zeros(len(self._zero)), True
+        start, furthest, powered = self.angles(), np.zeros(len(self.spec.joints)), True
         self.send(wire.TAP, joint, pulse)
         while powered:  # Gravity may pull the joint back once the tap is over.
             self.wait(POLL)

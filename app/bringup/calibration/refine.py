@@ -16,7 +16,7 @@ from ....controller.arm import Arm
 from ....controller.arrays import Floats
 from ....controller.description.arm_file import edit_arm
 from ....controller.description.spec import ArmSpec
-from ....controller.drivers.bus.dialect import COUNT, TURN
+from ....controller.drivers.encoders import COUNT, TURN
 from ....controller.errors import InputError
 from ....controller.geometry.collision import Shapes
 from ....controller.geometry.kinematics import Chain, cross

@@ -7,8 +7,8 @@ import math
 from dataclasses import replace
 
 from ....controller.description.spec import Joint
-from ....controller.drivers.bus.dialect import COUNT
 from ....controller.drivers.bus.servos import ServoBus
+from ....controller.drivers.encoders import COUNT
 from ....controller.errors import InputError
 from ..by_hand import choose, confirm_release
 from ..keyboard import ENTER, Keyboard

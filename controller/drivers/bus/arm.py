@@ -1,7 +1,5 @@
 """An arm of Feetech or Dynamixel servos on a serial adapter. The host keeps the setpoint."""
 
-import math
-from collections.abc import Sequence
 from contextlib import suppress
 from operator import sub
 
@@ -15,8 +13,9 @@ from ...geometry.kinematics import Chain
 from ...safety.limits import JointLimits
 from ...servos.feedforward import Feedforward
 from ...servos.model import Figures
+from ..encoders import COUNT, Encoders
 from ..link import Link
-from .dialect import COUNT, Sample
+from .dialect import Sample
 from .dynamixel import WATCHDOG_UNIT
 from .servos import ServoBus
 from .tuning import Tuning
@@ -45,9 +44,8 @@ class BusArm:
         calibrations = [joint.calibration for joint in spec.joints if joint.calibration]
         if not spec.calibrated:
             raise InputError(f"Arm {spec.name} is not calibrated; run `armlet calibrate`.")
-        self._zero = np.array([calibration.zero for calibration in calibrations])
-        self._scale = np.array([calibration.sign * COUNT for calibration in calibrations])
-        self._turn_start = (spec.column("lower") + spec.column("upper")) / 2 - math.pi
+        self._encoders = Encoders.of(spec)
+        self._scale = self._encoders.scale
         top_speed = SPEED_HEADROOM * spec.control.max_step * spec.control.rate
         self._speed = min(top_speed, float(np.max(spec.servo.speed)))
 
@@ -69,14 +67,14 @@ class BusArm:
         self._accepted = np.array([(each.lowest, each.highest) for each in bus.settings]).T
         self._load_unit = bus.dialect.load_sign * np.sign(self._scale) / bus.dialect.full_load
         self._limits = JointLimits(spec)
-        self._origin = self._zero  # `_zero`, in the turn that the servos count goals in.
+        self._origin = self._encoders.zero  # In the turn that the servos count goals in.
         self._goals: list[int] = []  # As last sent.
         self._armed = False  # This object has set the caps and keeps the setpoint.
         self._halted = False  # By a fault. Only `enable` clears it.
         self._watched = False  # By the servos' watchdog, where they have one.
         self._samples = 0
         self._require_speed()
-        self._setpoint = self._angles = self._to_angles(self._sample.position)
+        self._setpoint = self._angles = self._encoders.angles(self._sample.position)
 
     def _require_speed(self) -> None:
         self._sample: Sample = self.bus.sample()
@@ -89,10 +87,6 @@ class BusArm:
             f"Reading the servos takes {took * 1e3:.0f} ms, and a tick lasts "
             f"{self.spec.period * 1e3:.0f} ms. `armlet doctor` says how to speed up the bus."
         )
-
-    def _to_angles(self, counts: Sequence[int] | Floats) -> Floats:
-        turned = (counts - self._zero) * self._scale - self._turn_start
-        return turned % (2 * math.pi) + self._turn_start
 
     def read(self) -> Reading:
         try:
@@ -108,7 +102,7 @@ class BusArm:
             self._armed, self._halted = False, True
             faults += (stop,)
         table = np.array((sample.position, sample.load, sample.voltage, sample.temperature), float)
-        self._angles = angles = self._to_angles(table[0])
+        self._angles = angles = self._encoders.angles(table[0])
         load, voltage, temperature = table[1] * self._load_unit, table[2] * 0.1, table[3]
         if not self._armed:
             self._infer_setpoint(sample, self._holding(sample, self.spec.control.max_lead + SAG))
@@ -127,14 +121,14 @@ class BusArm:
 
     def _holding(self, sample: Sample, lead: Floats | float) -> Flags:
         """Which servos are on, and within `lead` [rad] of where their goal would rest them."""
-        angles = self._to_angles(sample.position)
-        resting = self._to_angles(sample.goal) - self._feedforward.offset(angles)
+        angles = self._encoders.angles(sample.position)
+        resting = self._encoders.angles(sample.goal) - self._feedforward.offset(angles)
         return np.array(sample.torque, dtype=bool) & (np.abs(resting - angles) <= lead)
 
     def _infer_setpoint(self, sample: Sample, holding: Flags) -> None:
         """Take the setpoint from the goals of the `holding` servos, and the others' angles."""
-        goals = self._to_angles(sample.goal)
-        angles = self._to_angles(sample.position)
+        goals = self._encoders.angles(sample.goal)
+        angles = self._encoders.angles(sample.position)
         self._setpoint = self._feedforward.setpoint(goals, angles, holding)
         self._offset = (goals - self._setpoint) * holding
 
@@ -266,7 +260,7 @@ class BusArm:
         """Take over the servos' goals, and keep later ones where the servos accept them."""
         sample = self._plausible_sample()
         self._goals = list(sample.goal)
-        goals = self._to_angles(sample.goal)
+        goals = self._encoders.angles(sample.goal)
         self._setpoint = self._feedforward.setpoint(goals, goals, holding)
         self._origin = sample.goal - goals / self._scale
         ends = (self._accepted - self._origin) * self._scale

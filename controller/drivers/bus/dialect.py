@@ -1,6 +1,5 @@
 """What the servo buses share, and what each maker's dialect must supply. Units are the servos'."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -10,8 +9,6 @@ from ...errors import Cause
 
 PING, READ, WRITE, REBOOT, SYNC_READ, SYNC_WRITE = 0x01, 0x02, 0x03, 0x08, 0x82, 0x83
 BROADCAST = 0xFE
-TURN = 4096  # [counts]
-COUNT = 2 * math.pi / TURN  # [rad]
 
 
 class Register(NamedTuple):

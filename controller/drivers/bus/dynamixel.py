@@ -5,7 +5,8 @@ import struct
 from collections.abc import Callable
 
 from ...errors import Cause
-from .dialect import TURN, Dialect, Poller, Reader, Register, Sample, Settings
+from ..encoders import TURN
+from .dialect import Dialect, Poller, Reader, Register, Sample, Settings
 
 MODEL, FIRMWARE, ID, BAUD = Register(0, 2), Register(6), Register(7), Register(8)
 RETURN_DELAY, DRIVE_MODE, MODE = Register(9), Register(10), Register(11)

@@ -7,10 +7,9 @@ from collections.abc import Callable, Sequence
 
 from ...arrays import Floats
 from ...errors import Cause
+from ..encoders import COUNT, TURN
 from . import sts3215
 from .dialect import (
-    COUNT,
-    TURN,
     Dialect,
     MotorFigures,
     Poller,

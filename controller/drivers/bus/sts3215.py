@@ -5,7 +5,8 @@ The motors' figures are those that Rhoban's BAM fitted to real servos.
 
 from typing import NamedTuple
 
-from .dialect import COUNT, MotorFigures
+from ..encoders import COUNT
+from .dialect import MotorFigures
 
 MODEL = 777
 DUTY_PER_GAIN = 0.166  # The firmware's duty for each radian of error, at a gain of 1.

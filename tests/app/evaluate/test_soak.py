@@ -23,7 +23,7 @@ def test_hostile_policies_touch_nothing(cli, ticks):
 
 
 def test_without_the_guard_they_do(desk7, monkeypatch):
-    monkeypatch.setattr(Guard, "_keep_clear", lambda *_: 1.0)
+    monkeypatch.setattr(Guard, "_keep_clear", lambda self, envelope, wanted: wanted)
     *_, result = soak(desk7, 1000)
     assert result.violations
 

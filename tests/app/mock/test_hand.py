@@ -19,7 +19,7 @@ from bus_rig import Rig
 
 from armlet.app.mock.hand import PACE, Hand
 from armlet.controller.description.arm_file import load_arm
-from armlet.controller.drivers.bus.dialect import COUNT
+from armlet.controller.drivers.encoders import COUNT
 
 MOCK = [sys.executable, "-m", "armlet", "mock", "--arm", "so101", "--out", "mock.toml"]
 POLL = 0.02  # [s]

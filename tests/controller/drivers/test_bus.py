@@ -9,7 +9,8 @@ from armlet import load_arm
 from armlet.controller.drivers.bus import dynamixel as x
 from armlet.controller.drivers.bus import feetech as sts
 from armlet.controller.drivers.bus.arm import BusArm
-from armlet.controller.drivers.bus.dialect import COUNT, READ, SYNC_READ, SYNC_WRITE
+from armlet.controller.drivers.bus.dialect import READ, SYNC_READ, SYNC_WRITE
+from armlet.controller.drivers.encoders import COUNT
 from armlet.controller.errors import Cause, InputError, SafetyStop
 
 

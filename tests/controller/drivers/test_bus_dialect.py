@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 
 from armlet.controller.drivers.bus import dynamixel as x
 from armlet.controller.drivers.bus import feetech as sts
-from armlet.controller.drivers.bus.dialect import COUNT, Register
+from armlet.controller.drivers.bus.dialect import Register
 from armlet.controller.drivers.bus.servos import DIALECTS, Bus
+from armlet.controller.drivers.encoders import COUNT
 
 awkward_bytes = st.lists(st.sampled_from([0xFF, 0xFF, 0xFD, 0, 1, 4, 0x55]), max_size=40).map(bytes)
 

@@ -87,11 +87,16 @@ def test_a_target_that_runs_into_the_edge_is_not_followed_out(follower, desk7):
     assert lowest == pytest.approx(floor, abs=0.008)
 
 
-def test_a_jump_is_not_taken_for_speed(follower):
+def test_a_jump_is_not_taken_for_speed(follower, monkeypatch):
     chase(follower, 10)
     follower.retarget(HERE)
     aims = []
-    follower.reacher.policy = lambda seen: (aims.append(seen[-3:]), (follower.loop.stay, 0.0))[1]
+
+    def watched(_, seen):
+        aims.append(seen[-3:])
+        return follower.loop.stay, 0.0
+
+    monkeypatch.setattr(type(follower.reacher.policy), "__call__", watched)
     follower.step()
     assert aims[0].tolist() == list(HERE)
 

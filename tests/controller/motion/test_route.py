@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from armlet import Loop, Reacher, load_arm, load_policy
 from armlet.controller.description.spec import KeepOut
 from armlet.controller.geometry.collision import Shapes
+from armlet.controller.motion.joint_move import step_along
 from armlet.controller.motion.route import find_route, line
 from armlet.controller.safety.guard import Guard
 from armlet.sim.plant import Plant
@@ -70,8 +71,5 @@ def test_a_route_goes_round_a_wall():
 
 
 def test_a_joint_with_little_to_go_does_not_slow_the_others():
-    plant = Plant(SO101, "batched")
-    plant.place(SO101.column("home"))
-    with Loop(SimArm(SO101, plant)) as loop:
-        action, size = loop.towards(loop.reading.setpoint + np.array([0.002, -1, 1, 0.01, 0]), 0.04)
+    action, size = step_along(np.array([0.002, -1, 1, 0.01, 0]), 0.04, 0.0015)
     assert (action.tolist(), size) == ([1, 0, 2, 1, 1], 0.04)

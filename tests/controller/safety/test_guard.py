@@ -10,6 +10,7 @@ from armlet.controller.errors import InputError
 from armlet.controller.geometry.collision import Shapes
 from armlet.controller.safety.guard import Guard
 from armlet.controller.safety.limits import JointLimits, check_command
+from armlet.controller.safety.narrowing import narrowing_of
 
 
 def check(spec, setpoint, move, size=0.04, angles=None):
@@ -152,7 +153,7 @@ def test_joints_that_each_miss_a_box_do_not_hit_it_together(desk7):
     box = shapes.gaps(shapes.chain.frames(poses))[:, shapes.keep_out_gaps].min(axis=1)
     poses = poses[(box > 0.005) & (box < 0.03)]
     half = rng.uniform(0, 0.07, poses.shape) * (rng.random(poses.shape) < 0.5)
-    width, swept, _ = Guard(shapes)._gaps(poses, half, 0 * poses)
+    width, swept, _ = narrowing_of(shapes, poses, half, 0 * poses)
     corners = poses + half * rng.choice([-1, 1], (30, *poses.shape))
     truth = shapes.gaps(shapes.chain.frames(corners)).min(axis=0)
     near = (width - swept < 0.01) & (width > 0.005)
@@ -172,14 +173,14 @@ def test_no_joint_closes_a_gap_faster_than_its_rate(desk7, arm):
     poses = rng.uniform(-np.pi, np.pi, (500, 1, count)) + 1e-4 * np.eye(count + 1, count, -1)
     gaps = shapes.gaps(shapes.chain.frames(poses))
     fastest = np.abs(gaps[:, 1:] - gaps[:, :1]).max(axis=0) / 1e-4
-    assert (fastest <= shapes.rates + 1e-8).all()
-    assert fastest.sum() > 0.5 * shapes.rates.sum()
+    assert (fastest <= shapes.closing_rates + 1e-8).all()
+    assert fastest.sum() > 0.5 * shapes.closing_rates.sum()
 
 
 def test_sparing_wide_gaps_changes_no_verdict(desk7):
     spec = replace(desk7, keep_out=(KeepOut((0.17, -0.03, 0.0), (0.27, 0.03, 0.12)),))
     quick, thorough, rng = Guard(Shapes(spec)), Guard(Shapes(spec)), np.random.default_rng(0)
-    thorough.shapes.rates += 1e6
+    thorough.shapes.closing_rates += 1e6
     blocked = 0
     for pose in rng.uniform(spec.column("lower"), spec.column("upper"), (600, 1, 7)):
         sweep = pose + rng.uniform(0, 0.1, (2, 1, 7)) * [[[-1]], [[1]]]
@@ -223,10 +224,10 @@ def test_overlapping_links_may_scrape_only_as_they_part():
 
     size = np.array([0.01])
     lifted = (spec.rest - [0, 0, 0.15, 0.5, 0])[None]
-    guard.start_at(spec.rest)
+    guard = guard.found_at(spec.rest)
     assert deepest - 0.0035 < fold(lifted) < -0.01
     for _ in range(2):
-        guard.follow(spec.column("home"))
+        guard = guard.parted_to(spec.column("home"))
     assert fold(spec.column("home")[None] - [0, 1.2, -1.0, 0.5, 0]) > 0.002
 
 

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from armlet.app.mock.lerobot import lerobot_calibrated
 from armlet.controller.drivers.bus import feetech as sts
-from armlet.controller.drivers.bus.dialect import COUNT, TURN
 from armlet.controller.drivers.bus.servos import ServoBus
+from armlet.controller.drivers.encoders import COUNT, TURN
 from armlet.sim.mock.feetech import OVERLOAD_FLAG
 from armlet.sim.mock.kit import Kit
 
