@@ -40,9 +40,10 @@ lint: .venv/.with-dev
 bench: .venv/.with-bench
 	$(BIN)/python benchmarks/bench.py
 
-# The commands that made policies/pretrained.
+# Trains each shipped policy again, with the settings beside it.
 policies: .venv/.with-all
-	set -e; runs=$$(mktemp -d); for arm in desk7 iiwa panda so101; do \
-		$(BIN)/armlet train --arm $$arm --seed 0 --steps 4000000 --out $$runs/$$arm; \
+	set -e; runs=$$(mktemp -d); for settings in policies/pretrained/*.toml; do \
+		arm=$$(basename $$settings .toml); \
+		$(BIN)/armlet train --settings $$settings --out $$runs/$$arm; \
 		cp $$runs/$$arm/policy.onnx policies/pretrained/$$arm.onnx; \
 	done

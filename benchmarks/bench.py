@@ -19,7 +19,8 @@ HERE = Path(__file__).parent
 SEEDS = (0, 1, 2)
 LIMITS = {"pybullet": 70, "batched": 20, "InvertedDoublePendulum-v4": 60, "Reacher-v4": 60}  # [s]
 PEERS = ("sbx-sac", "sb3-sac", "sb3-ppo")
-SHORT_BUDGET = "armlet --steps 20000"  # The peers are tuned for 95% alone, and so is this.
+# The peers are tuned for 95% alone, and so is this.
+TUNED = "armlet --steps 20000 --set hidden=(32,) rate=0.01 gamma=0.5 lookahead=1"
 
 
 def last_json(*command):
@@ -45,7 +46,7 @@ def races():
         runs = {
             (task, learner): [pool.submit(race, task, learner, seed) for seed in SEEDS]
             for task in LIMITS
-            for learner in ("armlet", *[SHORT_BUDGET] * (task == "batched"), *PEERS)
+            for learner in ("armlet", *[TUNED] * (task == "batched"), *PEERS)
         }
         for (task, learner), futures in runs.items():
             times = [future.result() for future in futures]
@@ -71,6 +72,7 @@ def train():
     for seed in SEEDS:
         with tempfile.TemporaryDirectory() as folder:
             command = ["-m", "armlet", "train", "--arm", "iiwa", "--seed", str(seed)]
+            command += ["--set", "features=landing"]
             start = time.perf_counter()
             quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
             process = subprocess.Popen([sys.executable, *command, "--out", folder], **quiet)

@@ -18,7 +18,7 @@ from judges import referee
 
 from armlet.controller.description.arm_file import load_arm
 from armlet.controller.motion.stepping import step_size
-from armlet.policies.arm.environment import ReachTask
+from armlet.policies.arm.environment import LearnerEnv
 
 TOLERANCE = 0.02  # [m]
 GOALS = {"pybullet": 0.95, "batched": 0.95, "InvertedDoublePendulum-v4": 9300, "Reacher-v4": -4.5}
@@ -29,7 +29,7 @@ GROWTH = 1.08  # Evaluations come at steps this far apart, so every learner is t
 def arm_scorer():
     """The share of iiwa episodes that hit: screened on the batched model, then by the referee."""
     spec = load_arm("iiwa")
-    screen = ReachTask(300, spec, tolerance=TOLERANCE)
+    screen = LearnerEnv(300, spec, tolerance=TOLERANCE)
 
     def score(act):
         if (share := screen.hit_rate(act, 1)) < GOALS["batched"] - 0.04:
@@ -62,7 +62,7 @@ def gym_scorer(name):
     return score
 
 
-def ours(task, seed, changes, steps):
+def ours(task, seed, changes, steps, features):
     """Returns (learn up to a number of steps, act greedily), with the defaults for `steps`."""
     from msgspec.structs import replace
 
@@ -75,9 +75,9 @@ def ours(task, seed, changes, steps):
 
     if task in ARM_TASKS:
         sac = ReachSacSettings(**changes)
-        settings = ReachSettings(sim=task, steps=steps, sac=sac)
+        settings = ReachSettings(sim=task, steps=steps, features=features, sac=sac)
         learner = ReachLearner(load_arm("iiwa"), settings, seed)
-        steps = learner.task.steps
+        steps = learner.run_settings.steps
     else:
         settings = LearnSettings(env=task)
         envs = [make_env(settings) for _ in range(settings.envs)]
@@ -99,6 +99,7 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--limit", type=float, default=150.0)
     parser.add_argument("--steps", type=int, help="armlet's budget on the arm, as for `train`")
+    parser.add_argument("--features", help="armlet's, as for `train`")
     parser.add_argument("--core", type=int)
     parser.add_argument("--set", nargs="*", default=[])
     args = parser.parse_args()
@@ -107,7 +108,7 @@ def main():
     warnings.simplefilter("ignore")
     changes = {k: ast.literal_eval(v) for k, v in (pair.split("=") for pair in args.set)}
     if args.learner == "armlet":
-        learn, act = ours(args.task, args.seed, changes, args.steps)
+        learn, act = ours(args.task, args.seed, changes, args.steps, args.features)
     else:
         from peers import peer
 

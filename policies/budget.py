@@ -1,8 +1,7 @@
 """How long a learner may learn, and the settings that every run has."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated
 
 from msgspec import Meta, Struct
 
@@ -20,11 +19,6 @@ class RunSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True)
     evaluate_episodes: Episodes | None = None
     stop_at: Annotated[float, Meta(ge=-1e30, le=1e30)] | None = None  # An evaluation's score.
     checkpoint_seconds: Annotated[float, Meta(ge=0, le=1e9)] = 60.0  # 0: only on Ctrl-C.
-
-    @staticmethod
-    def migrate(saved: Mapping[str, Any]) -> Mapping[str, Any]:
-        """A run's own settings file, with what it ran with for any key that it does not state."""
-        return saved
 
 
 @dataclass(frozen=True)

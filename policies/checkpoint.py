@@ -11,7 +11,8 @@ import safetensors.numpy
 from ..controller.errors import InputError
 from ..controller.files import replacing
 
-CHECKPOINT_FORMAT = 1
+CHECKPOINT_FORMAT = 2
+READABLE = {"1", "2"}
 ARRAY = "__array__"
 
 # Values are arrays, whatever JSON can hold, and further such dictionaries.
@@ -35,17 +36,25 @@ def save_checkpoint(path: Path, state: State) -> None:
 
 
 def load_checkpoint(path: Path) -> State:
+    """The saved state, with the file's version as `format`. Only an arm's state differs in 1."""
     try:
         with safetensors.safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
-            if (version := metadata.get("format")) != str(CHECKPOINT_FORMAT):
+            if (version := metadata.get("format", "none")) not in READABLE:
                 raise InputError(
                     f"Checkpoint {path} has format {version}; "
-                    f"this armlet reads {CHECKPOINT_FORMAT}."
+                    f"this armlet reads up to {CHECKPOINT_FORMAT}."
                 )
-            return json.loads(
+            state = json.loads(
                 metadata["state"],
                 object_hook=lambda item: file.get_tensor(item[ARRAY]) if ARRAY in item else item,
             )
-    except (OSError, KeyError, json.JSONDecodeError, safetensors.SafetensorError) as error:
+            return {**state, "format": int(version)}
+    except (
+        OSError,
+        KeyError,
+        TypeError,
+        json.JSONDecodeError,
+        safetensors.SafetensorError,
+    ) as error:
         raise InputError(f"Checkpoint {path} is damaged or unreadable: {error}") from error

@@ -45,9 +45,9 @@ def command(
     """
     from ...controller.description.arm_file import load_arm
     from ...controller.geometry.workspace import require_clear_rest
-    from ...sim.mock.devices import make_device
+    from ...sim.mock.devices import open_device
     from ...sim.mock.pty import PtyServer
-    from ...sim.plant import Plant, best_physics
+    from ...sim.plant import best_physics
     from ..mock.arm_file import write_mock_file
     from ..mock.hand import Hand
     from ..mock.typed_lines import TypedLines
@@ -58,8 +58,8 @@ def command(
     if best_physics() == "batched":
         messages.print("PyBullet is not installed, so the batched simulator moves the arm.")
     with (
-        closing(Plant(spec, seed=seed)) as plant,
-        closing(PtyServer(make_device(plant, kit), fault or (), seed)) as server,
+        open_device(spec, seed=seed, kit=kit) as device,
+        closing(PtyServer(device, fault or (), seed)) as server,
     ):
         written = write_mock_file(arm, out, spec)
         if written != spec:
@@ -75,7 +75,7 @@ def command(
             f"Use: --port {server.path} --arm {out}\n"
             "To move the limp arm by hand, type commands here; `help` lists them."
         )
-        hand = Hand(plant, TypedLines().next_line, messages.print)
+        hand = Hand(device.plant, TypedLines().next_line, messages.print)
         server.serve(stop, hand.advance)
 
 

@@ -16,6 +16,7 @@ def command(
     servos: Literal["ideal", "modelled", "randomised"] | None = None,
     first_joint: int | None = None,
     unfreeze: bool = False,
+    detours: bool = False,
     sparse: bool = False,
     reward_function: str | None = None,
     device: run_options.Device = None,
@@ -39,6 +40,8 @@ def command(
         Hold the joints before this one, counted from 0, and aim at what the others can reach.
     unfreeze
         Begin with the wrist alone, and free one more joint as each stage is mastered.
+    detours
+        Reward and look further ahead as three to five free joints need. It takes longer.
     sparse
         Give no reward for getting closer, and relabel targets in hindsight instead.
     reward_function
@@ -57,7 +60,8 @@ def command(
 
     flags = {"arm": arm, "seed": seed, "seconds": seconds, "steps": steps, "sim": sim}
     flags |= {"servos": servos, "first_joint": first_joint, "reward_function": reward_function}
-    flags |= {"unfreeze": unfreeze or None, "sparse": sparse or None, "sac.device": device}
+    flags |= {"unfreeze": unfreeze or None, "sparse": sparse or None, "detours": detours or None}
+    flags |= {"sac.device": device}
     chosen = gather_settings(ReachSettings, flags, settings, pairs or (), out if resume else None)
     if not has_pybullet():
         messages.print("PyBullet is not installed, so the batched simulator trains and scores.")

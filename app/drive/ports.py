@@ -10,7 +10,7 @@ from ...controller.drivers.connect import connect
 from ...controller.drivers.link import Link, SerialLink
 from ...controller.errors import InputError, SafetyStop
 from ...controller.geometry.workspace import require_clear_rest
-from ...sim.mock.devices import make_device, mock_calibrated
+from ...sim.mock.devices import mock_calibrated, open_device
 from ...sim.mock.kit import Kit
 from ...sim.mock.link import MockLink
 from ...sim.plant import Physics, Plant
@@ -41,8 +41,8 @@ def open_link(
     if port in ("pybullet", "batched"):
         raise InputError(f"The port {port} has no serial device. Use mock or a serial port.")
     if port == "mock":
-        with closing(Plant(mock_calibrated(truth or spec), physics, seed)) as plant:
-            yield MockLink(make_device(plant, kit), faults, seed)
+        with open_device(truth or spec, physics, seed, kit) as device:
+            yield MockLink(device, faults, seed)
     else:
         _refuse_faults(port, faults)
         with closing(SerialLink(port, spec.driver.baud)) as link:

@@ -56,8 +56,6 @@ def gather_settings(
     files = [_saved_settings(RunFolder(Path(resumed)))] if resumed else []
     files += [Path(file)] if file else []
     tables = [anchor(read_table(path, "settings file", RUN_FORMAT), path.parent) for path in files]
-    if resumed:
-        tables[0] = dict(kind.migrate(tables[0]))
     tables += [anchor(table, Path()) for table in (flags, parse_pairs(pairs))]
     source = f"Settings ({file} and flags)" if file else "Settings"
     return check(merge(*tables), kind, source)

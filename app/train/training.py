@@ -15,7 +15,7 @@ from ...controller.errors import InputError
 from ...controller.files import write_atomically
 from ...controller.geometry.workspace import require_clear_rest
 from ...controller.policy import load_policy, open_session
-from ...policies.arm.environment import ReachTask
+from ...policies.arm.environment import LearnerEnv
 from ...policies.arm.learner import ReachLearner
 from ...policies.arm.settings import ReachSettings
 from ...sim.plant import best_physics
@@ -43,14 +43,14 @@ def train(
     """Learn, write the run to the folder `out`, and return the exported policy's score.
 
     `reward` replaces the settings' own. A run that evaluates as it learns also reports `hits`,
-    the share of fresh episodes of the training task that the exported policy wins.
+    the share of episodes that the exported policy wins, on targets that it never trained on.
     """
     if resume:  # What was left open stays as the run chose it, whatever the budget is now.
         settings = complete(settings, **as_table(gather_settings(ReachSettings, {}, resumed=out)))
     settings = complete(settings, **DEFAULTS)
     spec, folder = load_arm(settings.arm), RunFolder(Path(out))
     require_clear_rest(spec)  # The exported policy is scored from there.
-    settings = settings.suited_to(spec)
+    settings = settings.filled()
     for name, weight in msgspec.structs.asdict(settings.reward).items():
         if not math.isfinite(weight):
             raise InputError(f"Settings: reward.{name} must be a finite number.")
@@ -61,12 +61,12 @@ def train(
         stack.callback(learner.env.close)
 
         @cache
-        def task(episodes: int) -> ReachTask:
-            return stack.enter_context(closing(learner.make_task(episodes, settings.first_joint)))
+        def scoring(episodes: int) -> LearnerEnv:
+            return stack.enter_context(closing(learner.scoring_env(episodes)))
 
         def evaluate() -> float:
             episodes = settings.evaluate_episodes or 1
-            return task(episodes).hit_rate(learner.act_greedily, PROGRESS_SEED)
+            return scoring(episodes).hit_rate(learner.act_greedily, PROGRESS_SEED)
 
         def finish() -> dict[str, Any]:
             # A policy file gets passed around, so it names no folder of this computer.
@@ -80,7 +80,7 @@ def train(
             evaluation.save(folder.path / "evaluation.json")
             if settings.evaluate_every is None:
                 return evaluation.summary()
-            hits = task(FRESH_EPISODES).hit_rate(_batched(model), FRESH_SEED)
+            hits = scoring(FRESH_EPISODES).hit_rate(_batched(model), FRESH_SEED)
             return {**evaluation.summary(), "hits": hits}
 
         return carry_out(learner, settings, folder, evaluate, finish, resume, report)

@@ -6,6 +6,7 @@ a model servo given the same commands. That difference carries sag, backlash and
 """
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -55,6 +56,21 @@ class Compensator:
         self._models.place(everywhere[chosen], chosen)
         self._offsets[chosen] = 0
         self._stir[rows] = 0
+
+    def state(self) -> dict[str, Any]:
+        """What it has seen and learned, as a checkpoint stores it."""
+        return {
+            "models": self._models.state(),
+            "stir": self._stir,
+            "offsets": self._offsets,
+            "misfit": self._misfit,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self._models.restore(state["models"])
+        self._stir = state["stir"]
+        self._offsets = state["offsets"]
+        self._misfit = state["misfit"]
 
     def update(self, setpoint: Floats, angles: Floats) -> Floats:
         """Take the setpoint of the tick just ended and the fresh angles; return the estimate."""

@@ -94,6 +94,21 @@ class Servos:
             past[rows] = angles
         self._stride[rows] = 0
 
+    def state(self) -> dict[str, Floats]:
+        """The motion in flight, as a checkpoint stores it."""
+        return {
+            "goal": self.goal,
+            "history": self._history,
+            "ramp": self._ramp,
+            "stride": self._stride,
+            "motor": self.motor,
+            "angles": self.angles,
+        }
+
+    def restore(self, state: dict[str, Floats]) -> None:
+        for name, array in self.state().items():
+            array[...] = state[name]
+
     def turn(self, goal: Floats, substeps: int) -> None:
         """Have `motor` follow `goal` [rad] for some substeps, leaving `angles` as they are."""
         kick, half_kick, history = self._kick, self._half_kick, self._history

@@ -1,16 +1,12 @@
-"""The reach task as a learner needs it: restorable, and open to continuous actions."""
+"""The reach task as a learner needs it: open to continuous actions, and able to score a policy."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ...controller.arrays import AnyArray, Flags, Floats, Ints
-from ...controller.servos.compensation import Compensator
-from ...controller.servos.model import Servos
-from ...sim.physics.batched import BatchedSimulator
 from ...sim.tasks.reach import ReachVectorEnv
-from ..checkpoint import State
 from ..sac.gaussian import GaussianHead
 
 
@@ -26,7 +22,7 @@ class BinnedHead(GaussianHead):
         return three_bins(super().greedy(outputs, xp), xp)
 
 
-class ReachTask(ReachVectorEnv):
+class LearnerEnv(ReachVectorEnv):
     """With `show_setpoint`, observations end with the N setpoints, which no policy may use."""
 
     show_setpoint = False
@@ -50,25 +46,3 @@ class ReachTask(ReachVectorEnv):
             hits += int((hit & playing).sum())
             playing &= ~(terminated | truncated)
         return hits / self.num_envs
-
-    def state(self) -> State:
-        arrays = {
-            path: {name: part for name, part in vars(owner).items() if type(part) is np.ndarray}
-            for path, owner in _owners("env", self)
-        }
-        return {"arrays": arrays, "rng": self.np_random.bit_generator.state}
-
-    def restore(self, state: State) -> Floats:
-        self.simulator.place(state["arrays"]["env.simulator"]["angles"])  # Moves PyBullet's too.
-        for path, owner in list(_owners("env", self)):
-            vars(owner).update(state["arrays"][path])
-        self.np_random.bit_generator.state = state["rng"]
-        return self._observation()
-
-
-def _owners(path: str, owner: object) -> Iterator[tuple[str, object]]:
-    """`owner`, and whatever within it has arrays that change as the arms move."""
-    yield path, owner
-    for name, part in vars(owner).items():
-        if isinstance(part, BatchedSimulator | Servos | Compensator):
-            yield from _owners(f"{path}.{name}", part)

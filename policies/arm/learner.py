@@ -1,9 +1,9 @@
 """SAC set up for the reach task."""
 
-import hashlib
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from ...controller.arm import STAY
 from ...controller.arrays import AnyArray, Floats
-from ...controller.description.migration import earlier_forms
+from ...controller.description.migration import migrate
 from ...controller.description.spec import ArmSpec
 from ...controller.errors import InputError
 from ...controller.motion.reach import STOP_WITHIN
@@ -23,8 +23,9 @@ from ..sac.agent import SacSettings
 from ..sac.heads import CategoricalHead
 from ..sac.trainer import Trainer
 from .curriculum import Unfreezing
-from .environment import BinnedHead, ReachTask
+from .environment import BinnedHead, LearnerEnv
 from .features import ReachFeatures
+from .migration import from_format_1
 from .relabel import Hindsight
 from .settings import ReachSettings
 
@@ -32,6 +33,7 @@ HELPED_ARMS = 1024  # With fewer, two threads mostly wait for each other.
 # Of the arm's tolerance. The runtime stops moving well inside it, but landing is a race to it.
 HIT_SHARES = {"geometry": 0.5, "raw": 0.5, "landing": 0.9}
 FINER_EVERY = 8  # So one arm in this many still goes on to where the runtime stops.
+TRAINING_POOL, SCORING_POOL = 0, 1  # Seeds of the starts and targets that episodes come from.
 LANDING_PACE = 0.8  # Of the step, since motion in flight covers part of the way.
 
 
@@ -58,22 +60,18 @@ def _paced_for(spec: ArmSpec, settings: ReachSettings) -> ArmSpec:
     return replace(spec, control=replace(spec.control, step_gain=gain))
 
 
-def _fingerprint(spec: ArmSpec) -> str:
-    return hashlib.sha256(msgspec.json.encode(spec)).hexdigest()
-
-
 class ReachLearner(Trainer):
     """`reward` replaces the settings' weights."""
 
-    env: ReachTask
+    env: LearnerEnv
 
     def __init__(
         self, spec: ArmSpec, settings: ReachSettings, seed: int, reward: Reward | None = None
     ) -> None:
-        settings = settings.suited_to(spec)
+        settings = settings.filled()
         self._arm_as_loaded = spec
         spec = _paced_for(spec, settings)
-        self.spec, self.task, count = spec, settings, len(spec.joints)
+        self.spec, self.run_settings, count = spec, settings, len(spec.joints)
         self.inputs = _Inputs(spec, settings.features)
         wrist = int(np.flatnonzero(self.inputs.moves_tip).max(initial=0))
         if settings.first_joint > wrist:
@@ -85,12 +83,13 @@ class ReachLearner(Trainer):
         self.curriculum = Unfreezing(first, settings.first_joint)
         shaping = dict.fromkeys(("closer", "log_closer", "facing") if settings.sparse else (), 0.0)
         self._reward = reward or replace(settings.reward, **shaping)
-        env = self.make_task(settings.arms or 1, first, self._watch_reward)
+        env = self._make_env(settings.arms or 1, first, TRAINING_POOL, self._watch_reward)
         if self.inputs.landing:
             env.show_setpoint = True
             finer = np.arange(env.num_envs) % FINER_EVERY == 0
-            env.tolerance = np.where(finer, STOP_WITHIN * spec.control.tolerance, env.tolerance)
-        self.hindsight = Hindsight(env, seed) if settings.relabel else None
+            finest = STOP_WITHIN * spec.control.tolerance
+            env.task.tolerance = np.where(finer, finest, env.task.tolerance)
+        self.hindsight = Hindsight(env.task, seed) if settings.relabel else None
         sac: SacSettings = settings.sac
         self.head: BinnedHead | CategoricalHead
         if settings.actions == "binned":
@@ -102,11 +101,17 @@ class ReachLearner(Trainer):
         if settings.sim == "batched" and env.num_envs >= HELPED_ARMS:
             self.helper = ThreadPoolExecutor(1, "simulator")
 
-    def make_task(self, arms: int, first_joint: int, reward: Reward | None = None) -> ReachTask:
-        task = self.task
-        tolerance = HIT_SHARES[task.features or "geometry"] * self.spec.control.tolerance
+    def scoring_env(self, arms: int) -> LearnerEnv:
+        """The task on starts and targets that training never meets. The caller closes it."""
+        return self._make_env(arms, self.run_settings.first_joint, SCORING_POOL)
+
+    def _make_env(
+        self, arms: int, first_joint: int, pool: int, reward: Reward | None = None
+    ) -> LearnerEnv:
+        run = self.run_settings
+        tolerance = HIT_SHARES[run.features or "geometry"] * self.spec.control.tolerance
         free = range(first_joint, len(self.spec.joints))
-        return ReachTask(arms, self.spec, task.sim, task.servos, reward, tolerance, free)
+        return LearnerEnv(arms, self.spec, run.sim, run.servos, reward, tolerance, free, pool)
 
     def _watch_reward(self, step: Transition) -> Floats:
         self._transition = step
@@ -134,27 +139,30 @@ class ReachLearner(Trainer):
             self.replay.add(self.features(start), self.features(end), *rest)  # type: ignore[arg-type]
 
     def scalars(self) -> dict[str, float]:
-        stage = {"first_joint": self.curriculum.lowest} if self.task.unfreeze else {}
+        stage = {"first_joint": self.curriculum.lowest} if self.run_settings.unfreeze else {}
         return super().scalars() | stage
 
     def export(self, training: dict[str, object]) -> bytes:
         """The policy file, with `training` as its account of how it was made."""
         if not self.env.free.all():
             training = {**training, "free": np.flatnonzero(self.env.free).tolist()}
-        inputs = _Inputs(self.spec, self.task.features, self.scaled)
+        inputs = _Inputs(self.spec, self.run_settings.features, self.scaled)
         free = self.env.free & inputs.moves_tip
         return export_reach(self.sac.actor, self.head, inputs, free, training)
 
     def state(self) -> State:
         return super().state() | {
-            "arm": _fingerprint(self.spec),
+            "arm": msgspec.to_builtins(self._arm_as_loaded),
             "lowest": self.curriculum.lowest,
             "hindsight": self.hindsight and self.hindsight.state(),
         }
 
     def restore(self, state: State) -> None:
-        earlier = [_paced_for(form, self.task) for form in earlier_forms(self._arm_as_loaded)]
-        if state["arm"] not in map(_fingerprint, [self.spec, *earlier]):
+        spec = self._arm_as_loaded
+        if state.get("format") == 1:
+            state = from_format_1(state, spec, partial(_paced_for, settings=self.run_settings))
+        # Read as an arm file is, so that keys and migrations that came since apply to both.
+        if not state["arm"] or migrate(msgspec.convert(state["arm"], ArmSpec)) != migrate(spec):
             raise InputError("the arm file has changed since it was saved.")
         if state["lowest"] != self.curriculum.lowest:
             self.curriculum.lowest = state["lowest"]

@@ -1,14 +1,12 @@
-"""The settings of a reach run, and the defaults that depend on the arm and the budget."""
+"""The settings of a reach run, and the defaults that depend on one another."""
 
-from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 from msgspec.structs import asdict, replace
 
 from ...controller.description.arm_file import DEFAULT_ARM
-from ...controller.description.spec import ArmSpec
-from ...sim.tasks.reach import ServoChoice
+from ...sim.tasks.arms import ServoChoice
 from ...sim.tasks.reward import RewardWeights
 from ..budget import RunSettings
 from ..sac.agent import BatchSize, Count, Layers, Lookahead, Rate, SacSettings, Share, Updates
@@ -23,9 +21,6 @@ PYBULLET_ARMS = 32
 
 # Defaults of the [sac] and [reward] keys that are None below, and changes to them.
 USUAL = {"hidden": (128, 128), "rate": 3e-3, "gamma": 0.96, "lookahead": 2, "entropy_share": 0.2}
-# So few steps can only teach it to head for the target, as a small, short-sighted learner does.
-SPRINT_STEPS = 25_000
-SPRINT = {"hidden": (32,), "rate": 1e-2, "gamma": 0.5, "lookahead": 1}
 LANDING = {"hit": 60.0}
 # With only three to five joints free, some targets take a detour that turns the wrist over. The
 # usual reward for getting closer, and the usual short horizon, would teach against that.
@@ -53,7 +48,7 @@ class ReachWeights(RewardWeights, frozen=True):
 
 
 class ReachSettings(RunSettings, frozen=True, kw_only=True):
-    """`suited_to` chooses whatever is left as None."""
+    """`filled` chooses whatever is left as None, and a resumed run keeps its own choice."""
 
     arm: str = DEFAULT_ARM
     sim: Literal["batched", "pybullet"] = "batched"
@@ -61,6 +56,7 @@ class ReachSettings(RunSettings, frozen=True, kw_only=True):
     servos: ServoChoice = "ideal"
     first_joint: Annotated[int, Meta(ge=0)] = 0  # Those before it stay at home.
     unfreeze: bool = False  # Start at the wrist, and free one joint at a time down to first_joint.
+    detours: bool = False  # Reward and horizon for three to five free joints.
     features: Literal["geometry", "landing", "raw"] | None = None
     actions: Literal["discrete", "binned"] = "discrete"
     sparse: bool = False  # Drop the reward's terms for getting closer.
@@ -69,33 +65,24 @@ class ReachSettings(RunSettings, frozen=True, kw_only=True):
     reward: ReachWeights = field(default_factory=ReachWeights)
     sac: ReachSacSettings = field(default_factory=ReachSacSettings)
 
-    @staticmethod
-    def migrate(saved: Mapping[str, Any]) -> Mapping[str, Any]:
-        arms = PYBULLET_ARMS if saved.get("sim") == "pybullet" else 256
-        return {"arms": arms, "relabel": saved.get("sparse", False), **saved}
-
-    def suited_to(self, spec: ArmSpec) -> "ReachSettings":
-        """These settings, with whatever was left open chosen for the arm and the budget."""
-        batched, free = self.sim == "batched", len(spec.joints) - self.first_joint
-        detours = self.first_joint > 0 and 3 <= free <= 5
-        # Lag that is not compensated hides motion from the policy, which makes landing hard.
-        landing = self.features == "landing" if self.features else not spec.control.compensate
+    def filled(self) -> "ReachSettings":
+        """These settings, with whatever was left open chosen."""
+        batched, landing = self.sim == "batched", self.features == "landing"
         steps = self.steps if self.seconds is None else int(self.seconds * STEPS_A_SECOND)
         if steps is None:
             steps = DEFAULT_STEPS[self.sim]
-            if batched and (landing or detours):
-                steps = DETOUR_STEPS if detours else LANDING_STEPS
-        sprint = batched and 0 < steps < SPRINT_STEPS
+            if batched and (landing or self.detours):
+                steps = DETOUR_STEPS if self.detours else LANDING_STEPS
 
         chosen: dict[str, object] = USUAL | asdict(RewardWeights())
+        chosen |= DETOURS if self.detours else LANDING if landing else {}
         batch = max(size for least, size in BATCHES.items() if least <= steps * batched)
-        chosen |= SPRINT if sprint else DETOURS if detours else LANDING if landing else {}
         sac, reward = _fill(self.sac, batch=batch, **chosen), _fill(self.reward, **chosen)
         return _fill(
             replace(self, sac=sac, reward=reward),
             steps=steps if self.seconds is None else None,
             arms=batch if batched else PYBULLET_ARMS,
-            features="landing" if landing and not sprint else "geometry",
+            features="geometry",
             relabel=self.sparse,
         )
 

@@ -172,9 +172,7 @@ class Sac:
 
     def restore(self, state: State) -> None:
         for name, part in self._tensors().items():
-            # Plain Adam's moments are SOAP's in the basis that it starts with.
-            if name in state["tensors"] or not re.search(r"\.(basis|spread)", name):
-                part.copy_(torch.from_numpy(state["tensors"][name]))
+            part.copy_(torch.from_numpy(state["tensors"][name]))
         for name, adam in self._adams().items():
             adam.steps = state["steps"][name]
         self.generator.set_state(torch.from_numpy(state["generator"]))

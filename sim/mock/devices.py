@@ -1,13 +1,15 @@
 """Building the mock device that an arm file names."""
 
 import math
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
 from msgspec.structs import replace
 
 from ...controller.description.spec import ArmSpec, Calibration, Joint
 from ...controller.errors import InputError
 from ...firmware.protocol import COUNTS, SLOPE_SHIFT
-from ..plant import Plant
+from ..plant import Physics, Plant
 from .device import Device
 from .kit import Kit
 
@@ -43,6 +45,15 @@ def _calibration(joint: Joint, place: int, *, pwm: bool) -> Calibration:
     slope = round(slope / SLOPE_UNIT) * SLOPE_UNIT
     pulse_zero = float(round(1500 + 30 * math.cos(place) - slope * middle))
     return replace(found, pulse_zero=pulse_zero, pulse_slope=slope, pulse_range=PULSE_RANGE)
+
+
+@contextmanager
+def open_device(
+    spec: ArmSpec, physics: Physics | None = None, seed: int = 0, kit: Kit | None = None
+) -> Iterator[Device]:
+    """A mock device on a simulated arm of its own, with made-up calibrations where it has none."""
+    with closing(Plant(mock_calibrated(spec), physics, seed)) as plant:
+        yield make_device(plant, kit)
 
 
 def make_device(plant: Plant, kit: Kit | None = None) -> Device:

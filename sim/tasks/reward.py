@@ -24,6 +24,10 @@ class Transition(NamedTuple):
     body: Flags  # The body touched the target.
     blocked: Flags  # The guard had to keep the arm off something.
 
+    @property
+    def ended(self) -> Flags:
+        return self.hit | self.table | self.body
+
 
 Reward = Callable[[Transition], Floats]
 

@@ -1,46 +1,33 @@
-"""Where reach episodes start, and what they aim at."""
+"""Where episodes start."""
 
 import numpy as np
 
 from ...controller.arrays import Flags, Floats
 from ...controller.geometry.collision import Shapes
-from ...controller.geometry.workspace import draw_poses, draw_targets
+from ...controller.geometry.workspace import draw_poses
 
-POOL = 16_384
+POOL = 16_384  # Of starts, and of a task's goals.
 REST_SHARE, ANYWHERE_SHARE = 0.05, 0.05  # Of fresh starts; the others lie around home.
 REST_SPREAD = 0.15  # [rad]
-REDRAWS = 4
 
 
-class Starts:
-    """Pools of safe poses and reachable targets. With `free`, other joints stay at home."""
-
-    def __init__(self, shapes: Shapes, free: Flags | None, rng: np.random.Generator) -> None:
-        self._shapes, spec = shapes, shapes.spec
-        home, spread = spec.column("home"), spec.column("spread")
-        moves = np.True_ if free is None else free
-        rest = _unfolded(shapes, np.where(moves, spec.rest, home))
-        regions = [
-            (1 - REST_SHARE - ANYWHERE_SHARE, home - spread, home + spread),
-            (ANYWHERE_SHARE, spec.column("lower"), spec.column("upper")),
-            (REST_SHARE, rest - REST_SPREAD, rest + REST_SPREAD),
+def draw_starts(shapes: Shapes, free: Flags | None, rng: np.random.Generator) -> Floats:
+    """A pool of safe poses [rad]. With `free`, the other joints stay at home."""
+    spec = shapes.spec
+    home, spread = spec.column("home"), spec.column("spread")
+    moves = np.True_ if free is None else free
+    rest = _unfolded(shapes, np.where(moves, spec.rest, home))
+    regions = [
+        (1 - REST_SHARE - ANYWHERE_SHARE, home - spread, home + spread),
+        (ANYWHERE_SHARE, spec.column("lower"), spec.column("upper")),
+        (REST_SHARE, rest - REST_SPREAD, rest + REST_SPREAD),
+    ]
+    return np.concatenate(
+        [
+            draw_poses(shapes, int(share * POOL), rng, *np.where(moves, bounds, home))
+            for share, *bounds in regions
         ]
-        self.poses = np.concatenate(
-            [
-                draw_poses(shapes, int(share * POOL), rng, *np.where(moves, bounds, home))
-                for share, *bounds in regions
-            ]
-        )
-        self.targets = draw_targets(shapes, POOL, rng, free)
-
-    def pose(self, count: int, rng: np.random.Generator) -> Floats:
-        return self.poses[rng.integers(len(self.poses), size=count)]
-
-    def target(self, frames: Floats, rng: np.random.Generator) -> Floats:
-        """A target for each arm, preferring one that its body does not touch already."""
-        options = self.targets[rng.integers(len(self.targets), size=(REDRAWS, len(frames)))]
-        clear = self._shapes.body_gap(frames, options) > 0
-        return options[clear.argmax(axis=0), np.arange(len(frames))]
+    )
 
 
 def _unfolded(shapes: Shapes, rest: Floats) -> Floats:

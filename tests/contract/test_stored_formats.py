@@ -1,4 +1,4 @@
-"""Files written by the first release. They must never be regenerated: users have ones like them."""
+"""Files of each stored format, as first written. Never regenerate them: users have ones alike."""
 
 import json
 import shutil
@@ -8,9 +8,12 @@ import numpy as np
 import pytest
 from places import DATA
 
-from armlet import load_arm, load_policy, load_recording
+from armlet import ReachSettings, load_arm, load_policy, load_recording
 from armlet.app.evaluate.evaluation import load_evaluation
+from armlet.app.train.runs import gather_settings
 from armlet.controller.description.spec import Capsule
+from armlet.policies.arm.learner import ReachLearner
+from armlet.policies.checkpoint import load_checkpoint
 
 RUN = DATA / "format_1_run"
 SO101 = DATA / "format_1_so101"
@@ -33,10 +36,26 @@ def test_the_evaluation_opens_whole():
     assert load_evaluation(RUN / "evaluation.json").summary()["episodes"] == 1
 
 
-def test_the_run_resumes_from_its_checkpoint(cli):
+@pytest.mark.parametrize(
+    "checkpoint", [RUN / "checkpoint.safetensors", DATA / "format_2_checkpoint.safetensors"]
+)
+def test_the_run_resumes_from_its_checkpoint(cli, checkpoint):
     shutil.copytree(RUN, "run")
+    shutil.copy(checkpoint, "run/checkpoint.safetensors")
     status, output, error = cli("train", "--out", "run", "--resume", "--steps", 80, "--json")
     assert (status, '"steps": 80' in output) == (0, True), error
+
+
+def test_a_checkpoint_of_format_1_keeps_its_episodes_and_networks():
+    old = load_checkpoint(RUN / "checkpoint.safetensors")
+    settings = gather_settings(ReachSettings, {}, resumed=RUN)
+    learner = ReachLearner(load_arm(settings.arm), settings, seed=1)
+    learner.restore(old)
+    new, arrays = learner.state(), old["env"]["arrays"]
+    np.testing.assert_equal([new["sac"], new["replay"]], [old["sac"], old["replay"]])
+    np.testing.assert_equal(new["env"]["task"]["target"], arrays["env"]["target"])
+    history = arrays["env.simulator.servos"]["_history"]
+    np.testing.assert_equal(new["env"]["servos"]["history"], history)
 
 
 def edited_so101_copy(old, new):

@@ -21,9 +21,9 @@ def placed(sim, angles, target, **settings):
     env.reset(seed=0)
     env.setpoint[:] = angles
     env.simulator.place(env.setpoint)
-    env.target[:] = (1, 1, 1)
+    env.task.target[:] = (1, 1, 1)
     env.advance(STAY)
-    env.target[:] = target(env.chain, env.chain.frames(np.array(angles)))
+    env.task.target[:] = target(env.chain, env.chain.frames(np.array(angles)))
     return env
 
 
@@ -62,7 +62,7 @@ def test_each_ending_has_its_reward(sim, desk7):
             assert env.advance(STAY)[2][0]
         assert [name for name in ("hit", "body", "table") if getattr(steps[-1], name)] == [ending]
         level = steps[-1]._replace(before=steps[-1].after, turned=0)
-        assert np.sign(ReachVectorEnv().reward(level)) == (1 if ending == "hit" else -1)
+        assert np.sign(ReachVectorEnv().task.reward(level)) == (1 if ending == "hit" else -1)
 
 
 def test_getting_closer_pays(desk7):

@@ -188,8 +188,9 @@ def test_a_run_resumes_from_any_folder_but_not_on_a_changed_arm(cli):
     "damage", [lambda data: data[:-5], lambda _: b"", lambda _: b"\x80\x04K\x01."]
 )
 def test_a_damaged_or_pickled_checkpoint_is_refused(damage):
-    save_checkpoint(path := Path("checkpoint"), {"a": {"b": np.arange(3)}, "c": [1, None]})
-    np.testing.assert_equal(load_checkpoint(path), {"a": {"b": np.arange(3)}, "c": [1, None]})
+    state = {"a": {"b": np.arange(3)}, "c": [1, None]}
+    save_checkpoint(path := Path("checkpoint"), state)
+    np.testing.assert_equal(load_checkpoint(path), {**state, "format": 2})
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(InputError, match="damaged"):
         load_checkpoint(path)

@@ -4,13 +4,13 @@ import numpy as np
 import pytest
 
 from armlet import load_policy
-from armlet.policies.arm.environment import ReachTask
+from armlet.policies.arm.environment import LearnerEnv
 from armlet.sim.plant import has_pybullet
 
 
 def hits(path):
     policy = load_policy(path)
-    task = ReachTask(100, policy.arm, tolerance=0.02)
+    task = LearnerEnv(100, policy.arm, tolerance=0.02)
     return task.hit_rate(lambda rows: np.array([policy(row)[0] for row in rows]), seed=0)
 
 

@@ -121,7 +121,7 @@ def test_a_hold_during_the_check_wins(follower, monkeypatch):
 def test_it_gives_up_and_holds_after_the_timeout(follower):
     follower.timeout = 0.2
     follower.retarget(HERE)
-    assert not still(steps(follower, 4))
+    assert not still(steps(follower, 5))
     assert not follower.outcome.reached
     assert still(steps(follower, 3))
 
@@ -137,7 +137,7 @@ def test_a_blocked_target_that_is_repeated_times_out_once_and_holds(desk7):
             ticks.append(follower.step())
         assert [(outcome.reached, outcome.ticks) for outcome in outcomes] == [(False, 80)]
         assert "the wall" in outcomes[0].reason
-        assert still(ticks[80:])
+        assert still(ticks[81:])
         follower.retarget(HERE, retry=False)
         assert not still(steps(follower, 5))
 

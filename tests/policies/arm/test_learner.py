@@ -5,9 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
+from places import ROOT
 
-from armlet.app.train.runs import gather_settings
-from armlet.app.train.training import train
+from armlet.app.train.runs import complete, gather_settings
+from armlet.app.train.settings_file import as_table, flatten
+from armlet.app.train.training import DEFAULTS, train
 from armlet.controller.description.arm_file import load_arm
 from armlet.controller.policy import OnnxPolicy, load_policy
 from armlet.policies.arm.curriculum import Unfreezing
@@ -37,49 +40,68 @@ def test_a_joint_subset_is_learned_and_its_policy_holds_the_other_joints(cli, de
     assert all((policy(row)[0][:5] == 1).all() for row in sample_observations(desk7))
 
 
-def test_a_small_subset_has_defaults_of_its_own_which_settings_override(desk7):
-    flags = gather_settings(ReachSettings, {"first_joint": 3}, pairs=["sac.gamma=0.96"])
-    assert flags == ReachSettings(first_joint=3, sac=ReachSacSettings(gamma=0.96))
-    settings, usual = flags.suited_to(desk7), ReachSettings().suited_to(desk7)
+def test_detours_change_the_defaults_which_settings_override():
+    flags = gather_settings(ReachSettings, {"detours": True}, pairs=["sac.gamma=0.96"])
+    assert flags == ReachSettings(detours=True, sac=ReachSacSettings(gamma=0.96))
+    settings = flags.filled()
     assert (settings.sac.lookahead, settings.reward.strain, settings.sac.gamma) == (5, 0, 0.96)
-    assert (usual.sac.lookahead, usual.reward.strain) == (2, -2.5)
 
 
 @pytest.mark.parametrize(
-    ("arm", "given", "expected"),
+    "given", [{"arm": "iiwa"}, {"first_joint": 3}, {"steps": 20_000}, {"seconds": 0.1}]
+)
+def test_no_arm_subset_or_budget_switches_the_learner(given):
+    settings, usual = ReachSettings(**given).filled(), ReachSettings().filled()
+    assert (settings.features, settings.reward) == (usual.features, usual.reward)
+    assert replace(settings.sac, batch=usual.sac.batch) == usual.sac
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
     [
-        ("desk7", {}, (1_400_000, 512, "geometry", (128, 128))),
-        ("iiwa", {}, (3_200_000, 1024, "landing", (128, 128))),
-        ("iiwa", {"seconds": 5}, (None, 256, "landing", (128, 128))),
-        ("iiwa", {"steps": 20_000}, (20_000, 256, "geometry", (32,))),
-        ("iiwa", {"sim": "pybullet"}, (200_000, 32, "landing", (128, 128))),
+        ({}, (1_400_000, 512)),
+        ({"features": "landing"}, (3_200_000, 1024)),
+        ({"detours": True}, (5_000_000, 1024)),
+        ({"seconds": 5}, (None, 256)),
+        ({"sim": "pybullet"}, (200_000, 32)),
     ],
 )
-def test_the_learner_suits_the_arm_and_the_budget(arm, given, expected):
-    settings = ReachSettings(**given).suited_to(load_arm(arm))
-    assert (settings.steps, settings.arms, settings.features, settings.sac.hidden) == expected
-    assert settings.suited_to(load_arm("so101")) == settings
-
-
-def test_a_saved_run_that_does_not_state_its_arms_had_256():
-    train(
-        ReachSettings(steps=256, episodes=1, sac=ReachSacSettings(batch=8), arms=256), Path("run")
-    )
-    saved = Path("run/settings.toml")
-    saved.write_text(saved.read_text().replace("arms = 256\n", ""))
-    assert train(ReachSettings(steps=300), Path("run"), resume=True)["steps"] == 512
+def test_the_number_of_arms_suits_the_budget(given, expected):
+    settings = ReachSettings(**given).filled()
+    assert (settings.steps, settings.arms) == expected
+    assert settings.filled() == settings
 
 
 def test_a_run_extended_from_python_keeps_the_learner_that_it_began_with():
-    train(ReachSettings(steps=256, episodes=1), Path("run"))
-    assert train(ReachSettings(steps=26_000), Path("run"), resume=True)["steps"] >= 26_000
-    assert load_policy(Path("run/policy.onnx")).metadata.training["sac"]["hidden"] == [32]
+    sac = ReachSacSettings(hidden=(32,))
+    train(ReachSettings(steps=256, episodes=1, features="landing", sac=sac), Path("run"))
+    assert train(ReachSettings(steps=512), Path("run"), resume=True)["steps"] == 512
+    training = load_policy(Path("run/policy.onnx")).metadata.training
+    assert (training["sac"]["hidden"], training["features"]) == ([32], "landing")
+
+
+def test_scoring_uses_no_target_of_training(desk7):
+    learner = learner_for(desk7, 0, arms=2000)
+    trained, scored = (
+        {tuple(row[7:]) for row in env.reset(seed=0)[0]}
+        for env in (learner.env, learner.scoring_env(2000))
+    )
+    assert len(scored) > 1800
+    assert not trained & scored
+
+
+@pytest.mark.parametrize("arm", ["desk7", "iiwa", "panda", "so101"])
+def test_make_policies_has_the_settings_of_each_shipped_policy(arm):
+    recipe = gather_settings(ReachSettings, {}, ROOT / "policies" / "pretrained" / f"{arm}.toml")
+    recorded = flatten(load_policy(arm).metadata.training)
+    made = flatten(json.loads(json.dumps(as_table(complete(recipe, **DEFAULTS).filled()))))
+    assert recorded.items() <= made.items()
 
 
 @pytest.mark.parametrize("table", [{}, {"relabel": True}, {"sac.normalise": 1.0}])
 def test_the_critics_see_motion_in_flight_and_the_policy_does_not(table):
     spec = load_arm("iiwa")
-    learner = learner_for(spec, 640, **{"sac.precision": "float32"}, **table)
+    learner = learner_for(spec, 640, **{"sac.precision": "float32"}, features="landing", **table)
     hints, seen = learner.inputs.hints, learner.sac.actor.sizes[0]
     assert learner.sac.critics.sizes[0] == seen + hints
     assert learner.replay.rows[320:640, seen + hints - 1].abs().mean() > 1e-3
@@ -126,16 +148,16 @@ def test_relabelled_moves_hit_their_new_targets_and_earn_the_sparse_reward(desk7
     real, relabelled = (
         learner.replay.rows[:640].view(20, 2, 16, -1).transpose(0, 1).flatten(1, 2).numpy()
     )
-    tick = learner.task.reward.tick
+    tick = learner.run_settings.reward.tick
     assert np.isclose(real[real[:, -1] > 0, -2], tick).all()
     miss = np.linalg.norm(
         learner.env.chain.tip(relabelled[:, 10:17]) - relabelled[:, 17:20], axis=1
     )
     hit = np.isclose(relabelled[:, -2], 5 + tick)
     assert 0.15 < hit.mean() < 0.6
-    assert (miss[hit] < learner.env.tolerance).all()
+    assert (miss[hit] < learner.env.task.tolerance).all()
     assert (relabelled[hit, -1] == 0).all()
-    assert (miss[relabelled[:, -1] > 0] >= learner.env.tolerance).all()
+    assert (miss[relabelled[:, -1] > 0] >= learner.env.task.tolerance).all()
     np.testing.assert_array_equal(relabelled[:, 7:10], relabelled[:, 17:20])
 
 
