@@ -11,7 +11,7 @@ from armlet.sim.mock.faults import KINDS, parse_fault
 from armlet.sim.mock.link import MockLink
 from armlet.sim.plant import Plant
 
-BENCHMARK = ROOT / "benchmarks" / "wire_damage.py"
+BENCHMARK = ROOT / "benchmarks" / "wire" / "damage.py"
 MESSAGE = bytes(range(100))
 
 

@@ -1,6 +1,6 @@
 """Host CPU time of one read and one step of seven bus servos, on a pty served by another process.
 
-python benchmarks/bus_tick.py
+python benchmarks/wire/tick.py
 """
 
 import multiprocessing

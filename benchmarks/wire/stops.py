@@ -1,6 +1,6 @@
 """How soon the setpoint freezes: on the virtual clock, and on a pty after the host's kill -9.
 
-python benchmarks/wire_stops.py
+python benchmarks/wire/stops.py
 """
 
 import multiprocessing

@@ -2,7 +2,7 @@
 
 A simulated hand makes the touches, 1 mm off on each axis. It is the one that the tests use.
 
-    python benchmarks/bus_refine.py
+    python benchmarks/wire/refine.py
 """
 
 import sys
@@ -19,7 +19,7 @@ from armlet.controller.loop import Loop
 from armlet.controller.motion.reacher import Reacher
 from armlet.controller.policy import load_policy
 
-sys.path.append(str(Path(__file__).parents[1] / "tests" / "support"))
+sys.path.append(str(Path(__file__).parents[2] / "tests" / "support"))
 from bus_owner import Owner, with_zeros, write_arm
 from bus_rig import Rig, bus_spec
 

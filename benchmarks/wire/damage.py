@@ -1,7 +1,7 @@
 """Chained targets over a damaged wire, and random and mutated frames through both parsers.
 
-python benchmarks/wire_damage.py reach [--driver pico] [--targets 1000] [--share 0.05]
-python benchmarks/wire_damage.py fuzz [--frames 1000000]
+python benchmarks/wire/damage.py reach [--driver pico] [--targets 1000] [--share 0.05]
+python benchmarks/wire/damage.py fuzz [--frames 1000000]
 """
 
 import random
