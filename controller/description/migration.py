@@ -1,7 +1,7 @@
 """Arm files copied from the first release's so101, whose shapes miss the arm by up to 24 mm."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -42,12 +42,15 @@ def migrate(spec: ArmSpec) -> ArmSpec:
     """`spec` with today's so101 shapes on each part that has exactly the old ones.
 
     An unedited table under the old base drops to where the base stands. Left 2.4 mm too high, it
-    would keep the larger fingertips from many targets at z = 1 cm.
+    would keep the larger fingertips from many targets at z = 1 cm. An unedited rest pose becomes
+    the one in which the arm truly lies, or `park` would find nothing there to set it on.
     """
     if not set(_shapes(spec)) & set(OLD_SHAPES):
         return spec
     if spec.base.shapes == OLD_SHAPES[0] and spec.table == OLD_TABLE:
         spec = replace(spec, table=_so101().table)
+    if tuple(spec.rest) == OLD_REST:
+        spec = _resting_at(spec, _so101().rest.tolist())
     return _swap_shapes(spec, dict(zip(OLD_SHAPES, _shapes(_so101()), strict=True)))
 
 
@@ -59,11 +62,16 @@ def earlier_forms(spec: ArmSpec) -> list[ArmSpec]:
     forms = [copy]
     if spec.table == _so101().table:
         forms.append(replace(copy, table=OLD_TABLE))
+    if spec.rest.tolist() == _so101().rest.tolist():
+        forms += [_resting_at(form, OLD_REST) for form in forms]
     if spec == _so101():
-        rests = zip(copy.joints, OLD_REST, strict=True)
-        joints = tuple(replace(joint, rest=rest) for joint, rest in rests)
-        forms.append(replace(copy, table=OLD_TABLE, joints=joints, driver=Driver("feetech")))
+        forms.append(replace(forms[-1], driver=Driver("feetech")))
     return forms
+
+
+def _resting_at(spec: ArmSpec, angles: Sequence[float]) -> ArmSpec:
+    pairs = zip(spec.joints, angles, strict=True)
+    return replace(spec, joints=tuple(replace(joint, rest=rest) for joint, rest in pairs))
 
 
 @cache

@@ -69,12 +69,16 @@ def shapes(spec):
     return [part.shapes for part in (spec.base, *spec.joints)]
 
 
-def test_a_copy_of_so101_gets_shapes_that_cover_the_arm_and_the_true_table():
+def test_a_copy_of_so101_gets_shapes_that_cover_the_arm_and_its_true_table_and_rest():
     copy = load_arm(SO101_COPY)
     assert shapes(copy) == shapes(load_arm("so101"))
     assert copy.table.height == -0.0024
     assert copy.name == "my_arm"
-    assert copy.rest.tolist() == [0, -1.7, 1.5, 1.15, 0]
+    assert copy.rest.tolist() == load_arm("so101").rest.tolist()
+
+
+def test_a_rest_pose_that_was_edited_in_a_copy_of_so101_is_kept():
+    assert edited_so101_copy("rest = 1.15", "rest = 1.2").rest.tolist() == [0, -1.7, 1.5, 1.2, 0]
 
 
 def test_shapes_that_were_edited_in_a_copy_of_so101_are_kept():

@@ -46,6 +46,7 @@ def test_commands_parse_and_links_and_paths_exist(page):
 @pytest.mark.parametrize("name", RUN_HERE)
 def test_examples_run(name, cli, monkeypatch):
     monkeypatch.setitem(reach_settings.DEFAULT_STEPS, "batched", 10_000)
+    monkeypatch.setattr(reach_settings, "DETOUR_STEPS", 10_000)
     for defaults in (learning.SAC_DEFAULTS, learning.TABLE_DEFAULTS):
         monkeypatch.setitem(defaults, "steps", 2000)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
