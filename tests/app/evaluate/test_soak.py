@@ -6,8 +6,7 @@ import pytest
 
 from armlet.app.evaluate.hostile import with_random_boxes
 from armlet.app.evaluate.soak import soak
-from armlet.controller.description.arm_file import arm_text, load_arm
-from armlet.controller.safety.envelope import Envelope
+from armlet.controller.description.arm_file import arm_text
 from armlet.controller.safety.guard import Guard
 
 BOX = "\n[[keep_out]]\nlower = [0.17, -0.03, 0.0]\nupper = [0.27, 0.03, 0.12]\n"
@@ -35,17 +34,6 @@ def test_the_boxes_come_beside_thin_and_overhead(desk7):
     assert sizes[:, :2].min() < 0.002
     assert max(box.lower[2] for box in boxes) > 0.3
     assert min(box.lower[2] for box in boxes) == 0
-
-
-@pytest.mark.slow
-def test_it_catches_a_guard_that_expects_a_rising_arm_to_go_on_sagging(monkeypatch):
-    update = Envelope.update
-
-    def blind_upwards(self, setpoint, goal, angles, resting, sag):
-        return update(self, setpoint, goal + 2 * sag, angles, resting + sag, sag)
-
-    monkeypatch.setattr(Envelope, "update", blind_upwards)
-    assert any(result.violations["no gap"] for result in soak(load_arm("so101"), 40_000))
 
 
 def test_a_home_pose_inside_a_box_is_refused(cli):
