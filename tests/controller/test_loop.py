@@ -313,3 +313,9 @@ def test_a_pause_waits_only_so_long_for_a_joint_that_creeps(arm, monkeypatch):
         monkeypatch.setattr(loop.supervisor, "led", lambda _: np.True_)
         loop.pause()
     assert loop.ticks == 26
+
+
+def test_the_tip_is_where_the_encoders_put_it(arm):
+    with Loop(arm) as loop:
+        loop.move_to(arm.spec.column("home"))
+        np.testing.assert_allclose(loop.tip, loop.chain.tip(loop.reading.angles), atol=1e-9)
