@@ -19,6 +19,7 @@ HERE = Path(__file__).parent
 SEEDS = (0, 1, 2)
 LIMITS = {"pybullet": 70, "batched": 20, "InvertedDoublePendulum-v4": 60, "Reacher-v4": 60}  # [s]
 PEERS = ("sbx-sac", "sb3-sac", "sb3-ppo")
+OURS = "armlet --features landing"  # As in `train` below. Only the arm has features.
 # The peers are tuned for 95% alone, and so is this.
 TUNED = "armlet --steps 20000 --set hidden=(32,) rate=0.01 gamma=0.5 lookahead=1"
 
@@ -46,7 +47,7 @@ def races():
         runs = {
             (task, learner): [pool.submit(race, task, learner, seed) for seed in SEEDS]
             for task in LIMITS
-            for learner in ("armlet", *[TUNED] * (task == "batched"), *PEERS)
+            for learner in (OURS, *[TUNED] * (task == "batched"), *PEERS)
         }
         for (task, learner), futures in runs.items():
             times = [future.result() for future in futures]
