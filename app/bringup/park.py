@@ -6,6 +6,7 @@ from ...controller.arm import Arm
 from ...controller.arrays import Floats
 from ...controller.description.spec import ArmSpec
 from ...controller.errors import InputError
+from ...controller.geometry.workspace import box_at_rest
 from ...controller.loop import Loop
 from ...controller.motion.lying_down import LieDown
 from ...controller.motion.motion import Attempt
@@ -39,22 +40,16 @@ def park(arm: Arm, port: str) -> str | None:
         with suppress(InputError):
             listeners.append(stack.enter_context(recorder_for(arm, port=port)))
         loop = stack.enter_context(Loop(arm, listeners=listeners))
-        obstacle = _box_at_rest(loop) or _go_to_bed(loop)
+        obstacle = _go_to_bed(loop)
     if obstacle is None:
         arm.release()
     return obstacle
 
 
-def _box_at_rest(loop: Loop) -> str | None:
-    shapes = loop.shapes
-    gaps = shapes.gaps(shapes.chain.frames(loop.spec.rest))[shapes.keep_out_gaps]
-    if not (gaps < loop.guard.clearance).any():
-        return None
-    link, box = shapes.between[shapes.keep_out_gaps][gaps.argmin()]
-    return f"link {link} would rest in {box}"
-
-
 def _go_to_bed(loop: Loop) -> str | None:
+    if found := box_at_rest(loop.shapes, loop.guard.clearance):
+        link, box = found
+        return f"link {link} would rest in {box}"
     limits = loop.guard.limits
     # The way in is the way out: this is the nearest pose to rest that touches nothing.
     rest = loop.spec.rest.clip(limits.lower, limits.upper)

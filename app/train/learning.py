@@ -20,7 +20,7 @@ from ...policies.gym.learner import GymSac, GymSacSettings, discount_for, export
 from ...policies.gym.tabular import Tabular, TabularSettings
 from ...sim import envs as _registered  # noqa: F401
 from .run_folder import RunFolder
-from .runs import Report, carry_out, complete
+from .runs import Report, complete, run_learner
 from .settings_file import as_table
 from .table_view import describe_table
 
@@ -105,7 +105,7 @@ def learn(
             about = {"env": settings.env, "algo": settings.algo, "policy": str(folder.policy)}
             return about | _score(model, players, settings)
 
-        return carry_out(learner, settings, folder, evaluate, finish, resume, report)
+        return run_learner(learner, settings, folder, evaluate, finish, resume, report)
 
 
 def _score(model: bytes, players: Copies, settings: LearnSettings) -> dict[str, Any]:

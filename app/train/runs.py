@@ -78,7 +78,7 @@ def _saved_settings(folder: RunFolder) -> Path:
     return folder.settings
 
 
-def carry_out(
+def run_learner(
     learner: Learner,
     settings: RunSettings,
     folder: RunFolder,

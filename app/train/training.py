@@ -23,7 +23,7 @@ from ...sim.tasks.reward import Reward
 from ..evaluate.evaluation import evaluation_targets
 from ..evaluate.scoring import score
 from .run_folder import RunFolder
-from .runs import Report, carry_out, complete, gather_settings
+from .runs import Report, complete, gather_settings, run_learner
 from .settings_file import as_table
 from .user_reward import checked, load_reward
 
@@ -83,7 +83,7 @@ def train(
             hits = scoring(FRESH_EPISODES).hit_rate(_batched(model), FRESH_SEED)
             return {**evaluation.summary(), "hits": hits}
 
-        return carry_out(learner, settings, folder, evaluate, finish, resume, report)
+        return run_learner(learner, settings, folder, evaluate, finish, resume, report)
 
 
 def _batched(model: bytes) -> Callable[[Floats], Ints]:

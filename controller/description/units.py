@@ -5,7 +5,6 @@ These bounds judge files only. A spec inside a policy, a recording or a checkpoi
 
 import math
 from collections.abc import Iterator
-from itertools import chain
 
 import numpy as np
 from msgspec.structs import replace
@@ -40,14 +39,19 @@ MIN_PULSE_SLOPE = 30.0  # [µs/rad] A 270° servo has 420.
 
 def unit_slip(spec: ArmSpec) -> str | None:
     """The first figure that does not suit the arm, with its key, its value and the likely slip."""
+    return next(_slips(spec, Chain(spec)), None)
+
+
+def _slips(spec: ArmSpec, chain: Chain) -> Iterator[str]:
     # Lengths come first, since the rest is judged by the reach that they add up to.
-    checks = (_lengths, _shapes, _table, _boxes, _margins, _loads, _servos, _speeds, _joints)
-    return next(chain.from_iterable(check(spec) for check in checks), None)
+    for check in (_lengths, _shapes, _table, _boxes, _margins, _loads, _servos):
+        yield from check(spec, chain)
+    yield from _speeds(spec)
+    yield from _joints(spec)
 
 
-def margin_slip(spec: ArmSpec, key: str, margin: float) -> str | None:
-    """Why `margin` [m], such as a tolerance, is too wide for the arm; None if it is not."""
-    reach = Chain(spec).reach
+def margin_slip(reach: float, key: str, margin: float) -> str | None:
+    """Why `margin` [m], such as a tolerance, is too wide for an arm's `reach` [m], or None."""
     most = max(round(MARGIN_SHARE * reach, 3), SMALL_ARM_MARGIN)
     if margin <= most:
         return None
@@ -62,11 +66,11 @@ def _in_metres(length: float) -> str:
     return f"lengths are in metres ({length:g} mm is {length / 1000:g}), and {centimetres}."
 
 
-def _size(spec: ArmSpec) -> float:
-    return max(Chain(spec).reach, MIN_SIZE)
+def _size(chain: Chain) -> float:
+    return max(chain.reach, MIN_SIZE)
 
 
-def _span(spec: ArmSpec) -> float:
+def _span(spec: ArmSpec, chain: Chain) -> float:
     """The furthest that any shape can get from the first joint [m]."""
     extents = [
         math.hypot(*end) + shape.radius
@@ -74,7 +78,7 @@ def _span(spec: ArmSpec) -> float:
         for shape in joint.shapes
         for end in (shape.start, shape.end)
     ]
-    return Chain(spec).reach + max(extents, default=0.0)
+    return chain.reach + max(extents, default=0.0)
 
 
 def _largest(*values: float) -> float:
@@ -93,13 +97,13 @@ def _workspace_extent(spec: ArmSpec) -> float:
     return min(math.hypot(*corner), math.dist(origin, space.centre) + space.radius[1])
 
 
-def _lengths(spec: ArmSpec) -> Iterator[str]:
+def _lengths(spec: ArmSpec, chain: Chain) -> Iterator[str]:
     offsets = {f"joint {joint.name}, xyz": joint.xyz for joint in spec.joints}
     offsets["tool.xyz"] = spec.tool.xyz
     for place, offset in {**offsets, "workspace.centre": spec.workspace.centre}.items():
         if abs(value := _largest(*offset)) > MAX_LENGTH:
             yield f"{place} holds {value:g}, which is over {MAX_LENGTH:g} m; {_in_metres(value)}"
-    reach = Chain(spec).reach
+    reach = chain.reach
     for place, offset in list(offsets.items())[1:]:
         length = math.hypot(*offset)
         if length > 2 * max(reach - length, _workspace_extent(spec), MIN_SIZE):
@@ -110,8 +114,8 @@ def _lengths(spec: ArmSpec) -> Iterator[str]:
             )
 
 
-def _shapes(spec: ArmSpec) -> Iterator[str]:
-    size = _size(spec)
+def _shapes(spec: ArmSpec, chain: Chain) -> Iterator[str]:
+    size = _size(chain)
     on_link = min(2 * size, MAX_LENGTH)
     # Place, value and bound [m]. The base may include a whole stand or torso.
     lengths = []
@@ -131,21 +135,21 @@ def _shapes(spec: ArmSpec) -> Iterator[str]:
             yield f"{place} holds {value:g}, over {most:.2g} m on this arm; {_in_metres(value)}"
 
 
-def _table(spec: ArmSpec) -> Iterator[str]:
+def _table(spec: ArmSpec, chain: Chain) -> Iterator[str]:
     height = spec.table.height
     first = spec.joints[0].xyz[2]
     said = f"table.height = {height:g}"
-    if height > first + Chain(spec).reach:
+    if height > first + chain.reach:
         yield f"{said} is above the whole arm; {_in_metres(height)}"
     if height > spec.workspace.upper[2]:
         yield f"{said} is above the whole workspace; {_in_metres(height)}"
-    if min(first, 0.0) - height > max(1.25 * _span(spec), FLOOR_DEPTH):
+    if min(first, 0.0) - height > max(1.25 * _span(spec, chain), FLOOR_DEPTH):
         yield f"{said} is far below the arm's reach, and protects nothing; {_in_metres(height)}"
 
 
-def _boxes(spec: ArmSpec) -> Iterator[str]:
+def _boxes(spec: ArmSpec, chain: Chain) -> Iterator[str]:
     origin = spec.joints[0].xyz
-    span = _span(spec)
+    span = _span(spec, chain)
 
     def slip(place: str, box: Box, problem: str) -> str:
         corners = f"lower = {list(box.lower)} and upper = {list(box.upper)}"
@@ -164,7 +168,7 @@ def _boxes(spec: ArmSpec) -> Iterator[str]:
     if (away := _distance(origin, space)) > span:
         first = f"the first joint, at xyz = {list(origin)}"
         yield slip("workspace", space, f"lies {away:.3g} m from {first}")
-    if _workspace_extent(spec) > MAX_WORKSPACE * _size(spec):
+    if _workspace_extent(spec) > MAX_WORKSPACE * _size(chain):
         yield slip("workspace", space, "is far larger than the arm's reach")
     off_centre = math.dist(origin, space.centre)
     if off_centre - space.radius[1] > span:
@@ -175,17 +179,17 @@ def _boxes(spec: ArmSpec) -> Iterator[str]:
             yield f"workspace.{key} holds {least:g}, out of the arm's reach; {_in_metres(least)}"
 
 
-def _margins(spec: ArmSpec) -> Iterator[str]:
+def _margins(spec: ArmSpec, chain: Chain) -> Iterator[str]:
     margins = {
         "control.tolerance": spec.control.tolerance,
         "control.clearance": spec.control.clearance,
         "workspace.ball_radius": spec.workspace.ball_radius,
     }
     for key, margin in margins.items():
-        if slip := margin_slip(spec, key, margin):
+        if slip := margin_slip(chain.reach, key, margin):
             yield slip
     gain = spec.control.step_gain
-    size = _size(spec)
+    size = _size(chain)
     if not STEP_GAINS[0] <= gain * size <= STEP_GAINS[1]:
         yield (
             f"control.step_gain = {gain:g} does not suit this arm; it is in radians per metre, "
@@ -193,11 +197,11 @@ def _margins(spec: ArmSpec) -> Iterator[str]:
         )
 
 
-def _loads(spec: ArmSpec) -> Iterator[str]:
+def _loads(spec: ArmSpec, chain: Chain) -> Iterator[str]:
     def in_kilograms(mass: float) -> str:
         return f"masses are in kilograms ({mass:g} g is {mass / 1000:g})."
 
-    size = _size(spec)
+    size = _size(chain)
     heaviest = max(spec.joints, key=lambda joint: joint.mass)
     link = f"joint {heaviest.name}, mass = {heaviest.mass:g}"
     if heaviest.mass > MAX_MASS * size**2:
@@ -214,10 +218,9 @@ def _loads(spec: ArmSpec) -> Iterator[str]:
             f"{in_kilograms(heaviest.mass)}"
         )
 
-    laden = Chain(spec)
-    home = laden.frames(spec.column("home"))
-    at_home = np.abs(laden.gravity_torque(home) - bare.gravity_torque(home))
-    overload = np.maximum(at_home, laden.heaviest_torque() / MAX_OVERLOAD) / stall
+    home = chain.frames(spec.column("home"))
+    at_home = np.abs(chain.gravity_torque(home) - bare.gravity_torque(home))
+    overload = np.maximum(at_home, chain.heaviest_torque() / MAX_OVERLOAD) / stall
     worst = int(overload.argmax())
     payload = spec.tool.payload
     if overload[worst] > 1 or payload > MAX_MASS * size**2:
@@ -227,11 +230,11 @@ def _loads(spec: ArmSpec) -> Iterator[str]:
         )
 
 
-def _servos(spec: ArmSpec) -> Iterator[str]:
+def _servos(spec: ArmSpec, chain: Chain) -> Iterator[str]:
     figures = Figures.of(spec)
     torque = figures.torque.max()
     mass = spec.column("mass").sum() + spec.tool.payload
-    enough = MAX_STRENGTH * mass * GRAVITY * _size(spec)
+    enough = MAX_STRENGTH * mass * GRAVITY * _size(chain)
     # A drive with no sag is an ideal one, whose torque may stand for "unlimited".
     if figures.sag.any() and torque > max(enough, HOBBY_TORQUE):
         yield (
@@ -241,7 +244,7 @@ def _servos(spec: ArmSpec) -> Iterator[str]:
 
     # `identify` fits a servo near its stall with a wide dead band and a sag that nobody would type.
     fitted = (figures.dead_band > WIDE_DEAD_BAND) & (figures.sag <= RANGES["sag"][1])
-    droop = np.where(fitted, 0.0, figures.sag * Chain(spec).heaviest_torque())
+    droop = np.where(fitted, 0.0, figures.sag * chain.heaviest_torque())
     worst = int(droop.argmax())
     if droop[worst] > MAX_DROOP:
         sag = figures.sag[worst]

@@ -89,14 +89,20 @@ def require_clear_home(spec: ArmSpec) -> None:
         )
 
 
+def box_at_rest(shapes: Shapes, within: float) -> tuple[str, str] | None:
+    """The link and the box that are nearest in the rest pose, if nearer than `within` [m]."""
+    gaps = shapes.gaps(shapes.chain.frames(shapes.spec.rest))[shapes.keep_out_gaps]
+    if not (gaps < within).any():
+        return None
+    return shapes.between[shapes.keep_out_gaps][gaps.argmin()]
+
+
 def require_clear_rest(spec: ArmSpec) -> None:
     """Raise InputError if a simulated arm, which starts at rest, would start in a keep-out box."""
     if not spec.keep_out:
         return
-    shapes = Shapes(spec)
-    gaps = shapes.gaps(shapes.chain.frames(spec.rest))[shapes.keep_out_gaps]
-    if (gaps < 0).any():
-        link, box = shapes.between[shapes.keep_out_gaps][gaps.argmin()]
+    if found := box_at_rest(Shapes(spec), 0.0):
+        link, box = found
         raise InputError(
             f"In the rest pose, where a simulated arm starts, link {link} is inside the keep-out "
             f"box {box!r}. Move the box, or give the joints `rest` angles that are clear of it."

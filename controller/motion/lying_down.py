@@ -62,7 +62,7 @@ def _unloaded_offset(loop: Loop) -> Floats | None:
 
 
 def _gravity(loop: Loop) -> Floats:
-    return loop.chain.gravity_torque(loop.chain.frames(loop.reading.angles))
+    return loop.chain.gravity_torque(loop.observer.frames)
 
 
 def _sink(loop: Loop, unloaded: Floats | None) -> tuple[Ints, float]:

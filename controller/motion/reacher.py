@@ -11,6 +11,7 @@ from ..description.spec import ArmSpec
 from ..description.units import margin_slip
 from ..errors import InputError
 from ..geometry.goal import Goal
+from ..geometry.kinematics import Chain
 from ..geometry.workspace import check_targets
 from ..loop import Loop
 from ..policy import OnnxPolicy, Policy
@@ -36,7 +37,7 @@ def check_tolerance(spec: ArmSpec, tolerance: float | None) -> float:
         return spec.control.tolerance
     if not 0 < tolerance < math.inf:
         raise InputError(f"The tolerance is in metres and above 0, not {tolerance:g}.")
-    if slip := margin_slip(spec, "tolerance", tolerance):
+    if slip := margin_slip(Chain(spec).reach, "tolerance", tolerance):
         raise InputError(f"The {slip}")
     return tolerance
 

@@ -45,10 +45,6 @@ class Supports:
 
         self._solid = slice(0, shapes.table_gaps.stop)
         self._rates = shapes.closing_rates[:, self._solid]
-        between = shapes.between[self._solid]
-        pairs = list(dict.fromkeys(between))
-        self._pair_of_gap = np.array([pairs.index(pair) for pair in between], dtype=int)
-        self._pair_count = len(pairs)
         self._sphere_links, centres, self._sphere_radii, *_ = spheres_of(spec)
         self._spheres = self._chain.attach(self._sphere_links.tolist(), centres)
         self._probes = PROBE * np.eye(self._chain.count + 1, self._chain.count, -1)
@@ -69,7 +65,7 @@ class Supports:
     def place(self, pose: Floats) -> None:
         """Tolerate whatever overlaps at `pose` [rad]."""
         gaps = self._gaps(pose)
-        self._floor = np.minimum(self._narrowest(gaps) - SINK, self._rest_floor)[self._pair_of_gap]
+        self._floor = np.minimum(self._narrowest(gaps) - SINK, self._rest_floor)
         self._overlapping = True
         self._forces: dict[tuple[int, int], float] = {}  # [N]
         self._surveyed = pose.copy()
@@ -163,14 +159,12 @@ class Supports:
         return self._shapes.gaps(self._chain.frames(pose))[self._solid]
 
     def _narrowest(self, gaps: Floats) -> Floats:
-        """The narrowest of `gaps` for each pair of parts [m]."""
-        narrowest = np.full(self._pair_count, np.inf)
-        np.minimum.at(narrowest, self._pair_of_gap, gaps)
-        return narrowest
+        """For each of `gaps`, the least between the same two parts [m]."""
+        return self._shapes.narrowest(gaps[None], self._solid)[0]
 
     def _raise_floor(self, gaps: Floats) -> None:
         """Forget as much of the overlap at placing as the arm has left behind."""
         if self._overlapping:
             floor = np.minimum(self._narrowest(gaps) - SINK, self._rest_floor)
-            self._floor = np.maximum(self._floor, floor[self._pair_of_gap])
-            self._overlapping = bool((self._floor < self._rest_floor[self._pair_of_gap]).any())
+            self._floor = np.maximum(self._floor, floor)
+            self._overlapping = bool((self._floor < self._rest_floor).any())
