@@ -19,9 +19,10 @@ if TYPE_CHECKING:
     from armlet.controller.errors import Cause as Cause
     from armlet.controller.errors import InputError as InputError
     from armlet.controller.errors import SafetyStop as SafetyStop
+    from armlet.controller.geometry.pose import Pose as Pose
     from armlet.controller.loop import Loop as Loop
     from armlet.controller.motion.following import Follower as Follower
-    from armlet.controller.motion.reacher import Outcome as Outcome
+    from armlet.controller.motion.outcome import Outcome as Outcome
     from armlet.controller.motion.reacher import Reacher as Reacher
     from armlet.controller.policy import PRETRAINED as PRETRAINED
     from armlet.controller.policy import load_policy as load_policy
@@ -43,9 +44,10 @@ _NAMES: dict[str, tuple[str, str | None]] = {
     "Kit": ("sim.mock.kit", None),
     "LearnSettings": ("app.train.learning", "train"),
     "Loop": ("controller.loop", None),
-    "Outcome": ("controller.motion.reacher", None),
+    "Outcome": ("controller.motion.outcome", None),
     "PRETRAINED": ("controller.policy", None),
     "Pacer": ("app.drive.running", None),
+    "Pose": ("controller.geometry.pose", None),
     "ReachSettings": ("policies.arm.settings", "train"),
     "Reacher": ("controller.motion.reacher", None),
     "Reading": ("controller.arm", None),

@@ -8,7 +8,7 @@ import argparse
 from msgspec.structs import replace
 
 from armlet import load_arm, load_policy
-from armlet.app.evaluate.evaluation import evaluation_targets
+from armlet.app.evaluate.trials import draw_trials
 from armlet.app.evaluate.scoring import score
 from armlet.policies.arm.baselines import BASELINES
 
@@ -20,7 +20,7 @@ parser.add_argument("--rival-episodes", type=int, default=5000, help="the first 
 args = parser.parse_args()
 
 spec = load_arm(args.arm)
-targets = evaluation_targets(spec, args.episodes, 0)
+targets = draw_trials(spec, args.episodes, 0)
 ours = score(load_policy(args.arm), "policy", spec, args.port, targets)
 print(ours.summary(), flush=True)
 print(replace(ours, episodes=ours.episodes[: args.rival_episodes]).summary(), flush=True)

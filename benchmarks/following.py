@@ -12,8 +12,8 @@ import math
 
 import numpy as np
 
+from armlet.app.drive.plan import choose_arm
 from armlet.app.drive.ports import open_port
-from armlet.app.drive.running import choose_arm
 from armlet.controller.geometry.collision import Shapes
 from armlet.controller.geometry.workspace import draw_targets, in_workspace, reachable
 from armlet.controller.loop import Loop

@@ -2,7 +2,7 @@
 
 python benchmarks/on_twin.py --model so101.xml [PART...] [--kit VOLTS GAIN] [--count N]
 
-Parts: targets, starts, far-starts, park, soak.
+Parts: targets, starts, far-starts, poses, three-boxes, eight-boxes, square, stream, park, soak.
 """
 
 import argparse
@@ -13,7 +13,17 @@ from functools import partial
 
 import numpy as np
 from judges.twin import TABLE
-from twin_rig import KITS, as_block, draw_twin, plug_in
+from twin_moves import among_boxes, poses, squares, streamed, traced
+from twin_rig import (
+    KITS,
+    SNAPSHOT_TIME,
+    as_block,
+    carry_home,
+    contacts,
+    draw_twin,
+    plug_in,
+    settled,
+)
 
 from armlet import Loop, Reacher, SafetyStop, load_arm, load_policy
 from armlet.app.bringup.park import park
@@ -24,13 +34,10 @@ from armlet.controller.geometry.scene import box_distance
 from armlet.controller.geometry.workspace import draw_targets
 from armlet.controller.motion.settling import SETTLE_TIME
 
-TOLERANCE = 0.005  # [m]
 TIMEOUT = 8.0  # [s]
 LOW = 0.04  # A quarter of the targets lie under this height [m].
 FIRST_TARGET = np.array([0.25, -0.1, 0.1])  # The one in docs/so101.md [m].
 FIRST_TARGET_TIME = 5.0  # From opening the port [s].
-SNAPSHOT_TIME = 0.02  # [s]
-SETTLED_SNAPSHOTS = round(SETTLE_TIME / SNAPSHOT_TIME)
 TARGETS_PER_TWIN = 50
 
 
@@ -42,22 +49,11 @@ def mixed_targets(count, rng):
     return rng.permutation(np.concatenate([pool[is_low][:low], pool[~is_low][: count - low]]))
 
 
-def contacts(trace):
-    """The pairs of bodies that touch, once the arm has been clear of everything."""
-    clear = next((i for i, snapshot in enumerate(trace) if not snapshot["touching"]), 0)
-    return set().union(*(snapshot["touching"] for snapshot in trace[clear:]))
-
-
-def settled(twin, target):
-    tips = [snapshot["tip"] for snapshot in twin.trace[-SETTLED_SNAPSHOTS:]]
-    return np.linalg.norm(tips - target, axis=1).max() < TOLERANCE
-
-
-def chain_targets(twin, targets, tally, times):
+def chain_targets(twin, policy, targets, tally, times):
     arm, _ = plug_in(twin)
     try:
         with Loop(arm) as loop:
-            reacher = Reacher(loop, load_policy("so101"))
+            reacher = Reacher(loop, policy)
             for target in targets:
                 outcome = reacher.reach_checked(target, TIMEOUT)
                 if outcome.reached and settled(twin, target):
@@ -73,13 +69,13 @@ def chain_targets(twin, targets, tally, times):
         print(f"  touched: {touched}")
 
 
-def targets(model, kit, count, rng):
+def targets(model, kit, count, rng, policy):
     tally = Counter()
     times = []
     points = mixed_targets(count, rng)
     for first in range(0, count, TARGETS_PER_TWIN):
         twin = draw_twin(model, kit, rng)
-        chain_targets(twin, points[first : first + TARGETS_PER_TWIN], tally, times)
+        chain_targets(twin, policy, points[first : first + TARGETS_PER_TWIN], tally, times)
     return (
         f"{tally['settled']} of {count} settled, in {np.mean(times):.2f} s on average; "
         f"{tally['stops']} stops, {tally['contacts']} contacts"
@@ -93,7 +89,7 @@ def rest_pose(rng):
     return [pan, lift, elbow, wrist, roll, -0.1]
 
 
-def starts(model, kit, count, rng, first=None):
+def starts(model, kit, count, rng, policy, first=None):
     """From rest to `target`, or to targets anywhere in the workspace."""
     times = []
     for target in mixed_targets(count, rng) if first is None else [first] * count:
@@ -102,7 +98,7 @@ def starts(model, kit, count, rng, first=None):
         arm, _ = plug_in(twin)
         try:
             with Loop(arm) as loop:
-                outcome = Reacher(loop, load_policy("so101")).reach_checked(target, TIMEOUT)
+                outcome = Reacher(loop, policy).reach_checked(target, TIMEOUT)
                 seconds = arm.clock.now() - SETTLE_TIME
         except SafetyStop as stop:
             print(f"  stopped from {start}: {stop}")
@@ -124,13 +120,13 @@ def landing_speed(trace):
     return np.linalg.norm(np.diff(tips, axis=0), axis=1).max(initial=0.0) / SNAPSHOT_TIME
 
 
-def parks(model, kit, count, rng):
+def parks(model, kit, count, rng, policy):
     falls, speeds, times = [], [], []
     for target in mixed_targets(count, rng):
         twin = draw_twin(model, kit, rng)
         arm, link = plug_in(twin)
         with Loop(arm) as loop:
-            Reacher(loop, load_policy("so101")).reach(target)
+            Reacher(loop, policy).reach(target)
         twin.trace.clear()
         start = arm.clock.now()
         with tempfile.TemporaryDirectory() as folder, chdir(folder):
@@ -169,17 +165,7 @@ def judge(twin, spec):
     return mesh_gap(twin, spec.keep_out), violations
 
 
-def carry_home(twin, arm, link):
-    """Switch the arm on in its home pose, where a hand holds it until then."""
-    home = [*arm.spec.column("home"), -0.1]
-    link.in_hand = home
-    arm.enable()
-    link.in_hand = None
-    link.wait(1.0)
-    twin.trace.clear()
-
-
-def soak(model, kit, count, rng):
+def soak(model, kit, count, rng, _):
     result = SoakResult()
     while result.ticks < count:
         spec = with_random_boxes(load_arm("so101"), rng)
@@ -200,6 +186,11 @@ PARTS = {
     "targets": (targets, 1000),
     "starts": (partial(starts, first=FIRST_TARGET), 34),
     "far-starts": (starts, 34),
+    "poses": (poses, 1000),
+    "three-boxes": (partial(among_boxes, boxes=3), 1000),
+    "eight-boxes": (partial(among_boxes, boxes=8), 300),
+    "square": (partial(squares, draw=traced), 20),
+    "stream": (partial(squares, draw=streamed), 20),
     "park": (parks, 10),
     "soak": (soak, 33_334),
 }
@@ -212,12 +203,14 @@ def main():
     parser.add_argument("--kit", nargs=2, type=float, action="append", metavar=("VOLTS", "GAIN"))
     parser.add_argument("--count", type=int, help="for each kit")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--policy", default="so101")
     args = parser.parse_args()
+    policy = load_policy(args.policy)
     for name in args.parts:
         part, count = PARTS[name]
         for volts, gain in args.kit or KITS:
             rng = np.random.default_rng([args.seed, round(10 * volts), int(gain)])
-            result = part(args.model, (volts, int(gain)), args.count or count, rng)
+            result = part(args.model, (volts, int(gain)), args.count or count, rng, policy)
             print(f"{name}, {volts:g} V, gain {gain:g}: {result}", flush=True)
 
 

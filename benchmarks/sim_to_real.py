@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from armlet.app.bringup import identification
 from armlet.app.drive.ports import open_port
-from armlet.app.evaluate.evaluation import evaluation_targets
+from armlet.app.evaluate.trials import draw_trials
 from armlet.app.evaluate.scoring import score
 from armlet.controller.description.arm_file import load_arm
 from armlet.controller.loop import Loop
@@ -51,7 +51,7 @@ def main():
             host = identified(spec, truth, recovered) if row == "identified" else spec
             if row == "raw":
                 host = replace(spec, control=replace(spec.control, compensate=False))
-            targets = evaluation_targets(spec, args.targets, seed)
+            targets = draw_trials(spec, args.targets, seed)
             result = score(policy, row, host, "mock", targets, TOLERANCE, truth=truth, seed=seed)
             episodes += result.episodes
             shares.append(result.summary()["success"])

@@ -10,6 +10,9 @@ from armlet.controller.description.spec import Calibration
 from armlet.controller.drivers.connect import connect
 
 KITS = [(volts, gain) for volts in (5.0, 7.4, 12.0) for gain in (16, 32)]
+TOLERANCE = 0.005  # [m]
+SNAPSHOT_TIME = 0.02  # [s]
+SETTLED_SNAPSHOTS = 25
 DELAYS = (0.01, 0.04)  # [s]
 BACKLASHES = np.radians([0.4, 1.2])
 
@@ -69,3 +72,24 @@ def plug_in(twin, arm="so101", link=None):
         joints.append(replace(joint, calibration=Calibration(zero, 1, entry["homing_offset"])))
     link = link or TwinLink(twin)
     return connect(replace(spec, joints=tuple(joints)), link), link
+
+
+def contacts(trace):
+    """The pairs of bodies that touch, once the arm has been clear of everything."""
+    clear = next((i for i, snapshot in enumerate(trace) if not snapshot["touching"]), 0)
+    return set().union(*(snapshot["touching"] for snapshot in trace[clear:]))
+
+
+def settled(twin, target):
+    tips = [snapshot["tip"] for snapshot in twin.trace[-SETTLED_SNAPSHOTS:]]
+    return np.linalg.norm(tips - target, axis=1).max() < TOLERANCE
+
+
+def carry_home(twin, arm, link):
+    """Switch the arm on in its home pose, where a hand holds it until then."""
+    home = [*arm.spec.column("home"), -0.1]
+    link.in_hand = home
+    arm.enable()
+    link.in_hand = None
+    link.wait(1.0)
+    twin.trace.clear()

@@ -15,12 +15,14 @@ from .arm import STAY, Arm, Reading
 from .arrays import Floats, Ints
 from .errors import Cause, Fault, InputError, SafetyStop
 from .geometry.collision import Shapes
+from .geometry.scene import Scene
 from .motion.joint_move import JointMove
 from .motion.motion import Attempt
 from .safety.guard import Guard
 from .safety.joint_watch import DRAG_TIME, STALL_TIME
 from .safety.limits import check_command, checked_pose
 from .safety.stopping import leave_holding
+from .safety.straight import check_straight
 from .safety.supervisor import State, Supervisor
 from .servos.observer import Observer
 from .signals import stop_on_signals
@@ -31,6 +33,9 @@ Decide = Callable[[Floats], tuple[Ints, float]]
 
 FAR_OUTSIDE = 0.5  # An angle this far past a limit means a wrong calibration [rad].
 CREEP_SPEED = 0.03  # [m/s]
+# A program may resume after these. After any other, the angles are in doubt or a person said stop.
+PASSING = {Cause.STALL, Cause.OVERLOAD, Cause.HEAT, Cause.VOLTAGE, Cause.DEADLINES}
+PASSING |= {Cause.LINK_LOST, Cause.DEVICE_RESET, Cause.ENCODER_STALE}
 
 
 def _borne(reading: Reading) -> Reading:
@@ -46,7 +51,7 @@ class Loop:
     """Drives `arm` inside a `with` block, which enables it and always leaves it holding.
 
     Setting `stop`, from any thread, ends the run at the next tick; so do Ctrl-C, Ctrl-Z, SIGTERM
-    and SIGHUP. That and every fault raise SafetyStop, and the loop cannot be used again.
+    and SIGHUP. That and every fault raise SafetyStop, and no tick runs again until `resume`.
 
     Ticks must follow one another without delay, except at the start and after `pause`.
     """
@@ -64,34 +69,63 @@ class Loop:
         self._touching_guard = Guard(self.shapes, touching=True)
         self.supervisor = Supervisor(self.spec)
         self.chain = self.shapes.chain
-        self.scene = self.shapes.scene
         self.stay = np.full(len(self.spec.joints), STAY)
         self.ticks = 0
-        self._held, self._paused, self._folded = False, False, True
+        self._open = False
+        self._held = False
+        self._paused = False
+        self._folded = True
         self._cleanup = ExitStack()
 
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
             cleanup.enter_context(stop_on_signals(self.stop, then=self._interrupt_pause))
             cleanup.enter_context(self._blas.limit(limits=1))
-            self._require_health()
-            self._require_plausible_pose()
-            if self.stop.is_set():
-                raise self.supervisor.stop(Fault(Cause.INTERRUPTED))
-            try:
-                self.arm.enable()
-                self._begin()
-            finally:
-                with suppress(SafetyStop):
-                    self.arm.hold()
+            self._start()
             self._cleanup = cleanup.pop_all()
-        self._paused = True
+        self._open = True
         return self
+
+    def _start(self) -> None:
+        self._require_health()
+        self._require_plausible_pose()
+        if self.stop.is_set():
+            raise self.supervisor.stop(Fault(Cause.INTERRUPTED))
+        try:
+            self.arm.enable()
+            self._begin()
+        finally:
+            with suppress(SafetyStop):
+                self.arm.hold()
+        self._paused = True
+
+    def resume(self) -> None:
+        """After a SafetyStop, check the arm afresh and enable it where it is.
+
+        It raises SafetyStop again while the cause lasts, and always for a cause that needs a person.
+        """
+        if not self._open:
+            raise InputError("A Loop runs only inside its `with` block.")
+        stopped = self.supervisor
+        if stopped.fault is None:
+            return
+        if not {fault.cause for fault in (stopped.fault, *stopped.fault.also)} <= PASSING:
+            raise SafetyStop(stopped.fault)
+        self._paused = False
+        self.supervisor = Supervisor(self.spec)
+        try:
+            self._start()
+        except BaseException:
+            self.supervisor = stopped
+            self._paused = True
+            raise
+        self._held = False
+        self._folded = True
 
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self._paused = False
+        self._paused = self._open = False
         with self._cleanup:
             self._end(Fault(Cause.INTERRUPTED, detail="the loop has ended"))
 
@@ -125,11 +159,27 @@ class Loop:
     def _begin(self) -> None:
         self.reading = reading = self.arm.read()
         self.supervisor.start(reading)
-        if reading.feedforward is not None:
-            self.guard = Guard(self.shapes, fed_forward=True)
-        self.guard = self.guard.found_at(reading.angles)
+        guard = Guard(self.shapes, fed_forward=reading.feedforward is not None)
+        self.guard = guard.found_at(reading.angles)
         self.observer = Observer(self.spec, self.chain, reading)
         self._deadline = self.arm.clock.now()
+
+    @property
+    def scene(self) -> Scene:
+        return self.shapes.scene
+
+    def set_scene(self, scene: Scene) -> None:
+        """Guard `scene` from the next tick on. Call it between moves: it pauses the loop."""
+        if not self._paused:
+            self.pause()
+        self.shapes = Shapes(self.spec, scene=scene)
+        self.guard = self.guard.among(self.shapes)
+        self._touching_guard = Guard(self.shapes, touching=True)
+
+    @property
+    def angles(self) -> Floats:
+        """As the encoders see them [rad]: now in a pause, and otherwise on the last tick."""
+        return (self.arm.read() if self._paused else self.reading).angles
 
     @property
     def observed(self) -> Floats:
@@ -170,10 +220,18 @@ class Loop:
     def _stay(self, _: Floats) -> tuple[Ints, float]:
         return self.stay, 0.0
 
-    def tick(self, decide: Decide, target: Floats | None = None, *, touching: bool = False) -> Tick:
+    def tick(
+        self,
+        decide: Decide,
+        target: Floats | None = None,
+        *,
+        touching: bool = False,
+        straight: bool = False,
+    ) -> Tick:
         """Wait for the next tick and run it. `target` [m] only goes into the record.
 
-        With `touching`, the arm creeps, and may lie down on the table or on itself.
+        With `touching`, the arm creeps, and may lie down on the table or on itself. With
+        `straight`, the guard may shorten the move or stop it, and never changes its direction.
         """
         if self.supervisor.fault:
             raise SafetyStop(self.supervisor.fault)
@@ -187,7 +245,7 @@ class Loop:
         # After an overrun, start afresh: catching up would send steps in a burst.
         self._deadline += period + (lateness if lateness > period / 4 else 0.0)
         try:
-            command = self._command(decide, lateness, touching)
+            command = self._command(decide, lateness, touching, straight)
         except SafetyStop as error:
             stop = self._end(error.fault)
             self._emit(lateness, target, (self.stay, 0.0, self.stay, 0.0, None), stop.fault)
@@ -196,7 +254,7 @@ class Loop:
         return self._emit(lateness, target, command, None)
 
     def _command(
-        self, decide: Decide, lateness: float, touching: bool
+        self, decide: Decide, lateness: float, touching: bool, straight: bool
     ) -> tuple[Ints, float, Ints, float, str | None]:
         if self.stop.is_set():
             raise SafetyStop(Fault(Cause.INTERRUPTED))
@@ -216,9 +274,13 @@ class Loop:
         asked = np.array(asked, dtype=np.int64)
         guard = self._touching_guard if touching else self.guard
         size = min(asked_size, self._creep(asked)) if touching else asked_size
-        verdict = guard.check(
-            setpoint[None], angles[None], envelope[:, None], asked[None], np.array([size])
-        )
+        if straight:
+            resting = self.observer.resting
+            verdict = check_straight(guard, setpoint, angles, resting, envelope, asked, size)
+        else:
+            verdict = guard.check(
+                setpoint[None], angles[None], envelope[:, None], asked[None], np.array([size])
+            )
         sent, sent_size = verdict.action[0], float(verdict.size[0])
         self.arm.step(sent, sent_size)
         return asked, asked_size, sent, sent_size, self.guard.explain(int(verdict.reason[0]))

@@ -13,12 +13,19 @@ from .arrays import Flags, Floats, Ints
 from .description.arm_file import built_in_arms
 from .description.spec import ArmSpec, Point
 from .errors import InputError
+from .geometry.goal import Goal
+from .geometry.kinematics import tool_rotation
+from .geometry.scene import NO_BOX, Scene
 
-POLICY_FORMAT = 1
+POLICY_FORMAT = 2
 METADATA_KEY = "armlet"
 PRETRAINED = Path(__file__).parents[1] / "policies" / "pretrained"
 MAX_BYTES = 500_000_000
+INPUTS = ("observation", "direction", "jaws", "boxes")  # Format 1 has only the first.
 SAME_WITHIN = 1e-4  # [m or rad]
+NO_BOXES = NO_BOX[None]
+
+_view = onnxruntime.OrtValue.ortvalue_from_numpy
 
 # Observation (N angles [rad], target [m]) → (action per joint, step [rad]).
 Policy = Callable[[Floats], tuple[Ints, float]]
@@ -47,11 +54,12 @@ def open_session(model: bytes) -> Any:
 
 
 def reproduces(session: Any, vectors: Mapping[str, Any]) -> bool:
-    """Whether the session turns `observation` into each of the other entries."""
-    names = [name for name in vectors if name != "observation"]
+    """Whether the session turns `observation` and any further inputs into its outputs."""
+    names = [name for name in vectors if name not in INPUTS]
     if not len(vectors["observation"]):
         return True
-    found = session.run(names, {"observation": np.array(vectors["observation"], np.float32)})
+    inputs = {name: np.array(vectors[name], np.float32) for name in INPUTS if name in vectors}
+    found = session.run(names, inputs)
     return all(
         values.shape == np.shape(vectors[name]) and np.allclose(values, vectors[name], 1e-3, 1e-4)
         for name, values in zip(names, found, strict=True)
@@ -84,10 +92,10 @@ class OnnxPolicy:
             raise InputError(f"{self.source} is an ONNX model but not an armlet policy.")
         try:
             header = msgspec.json.decode(text, type=_Kind)
-            if header.format != POLICY_FORMAT:
+            if not 1 <= header.format <= POLICY_FORMAT:
                 raise InputError(
                     f"Policy {self.source} has format {header.format}; "
-                    f"this armlet reads {POLICY_FORMAT}. Upgrade it."
+                    f"this armlet reads up to {POLICY_FORMAT}. Upgrade it."
                 )
             if header.kind != "reach":
                 raise InputError(
@@ -104,17 +112,36 @@ class OnnxPolicy:
         joints = self.metadata.training.get("free")
         return None if joints is None else np.isin(range(len(self.arm.joints)), joints)
 
+    @property
+    def takes_poses(self) -> bool:
+        """Whether it can be given an orientation and boxes, and not only a point."""
+        return self.metadata.format > 1
+
     def _bind(self, joints: int) -> None:
         """Fixed buffers spare each call onnxruntime's checks and conversions."""
         self._observation = np.zeros((1, joints + 3), np.float32)
-        self._action, self._step = np.zeros((1, joints), np.int64), np.zeros(1, np.float32)
+        self._direction = np.zeros((1, 3), np.float32)
+        self._jaws = np.zeros((1, 3), np.float32)
+        self._boxes: Floats | None = None
+        self._action = np.zeros((1, joints), np.int64)
+        self._step = np.zeros(1, np.float32)
         self._in_use = threading.Lock()  # Arms on different threads may share one policy.
-        self._binding, view = self._session.io_binding(), onnxruntime.OrtValue.ortvalue_from_numpy
-        self._binding.bind_ortvalue_input("observation", view(self._observation))
-        self._binding.bind_ortvalue_output("action", view(self._action))
-        self._binding.bind_ortvalue_output("step", view(self._step))
+        self._binding = self._session.io_binding()
+        self._binding.bind_ortvalue_input("observation", _view(self._observation))
+        if self.takes_poses:
+            self._binding.bind_ortvalue_input("direction", _view(self._direction))
+            self._binding.bind_ortvalue_input("jaws", _view(self._jaws))
+        self._binding.bind_ortvalue_output("action", _view(self._action))
+        self._binding.bind_ortvalue_output("step", _view(self._step))
 
-    def __call__(self, observation: Floats) -> tuple[Ints, float]:
+    def __call__(
+        self,
+        observation: Floats,
+        direction: Floats | float = 0.0,
+        jaws: Floats | float = 0.0,
+        boxes: Floats = NO_BOXES,
+    ) -> tuple[Ints, float]:
+        """One that `takes_poses` also heeds a `Goal`'s orientation, and `Scene.corners`."""
         if observation.shape != self._observation.shape[1:]:
             raise InputError(
                 f"An observation is {self._action.size} angles and a target's x, y and z, "
@@ -122,6 +149,11 @@ class OnnxPolicy:
             )
         with self._in_use:
             self._observation[0] = observation
+            self._direction[0] = direction
+            self._jaws[0] = jaws
+            if self.takes_poses and boxes is not self._boxes:
+                self._boxes = boxes
+                self._binding.bind_ortvalue_input("boxes", _view(boxes[None]))
             self._session.run_with_iobinding(self._binding)
             return self._action[0].copy(), self._step.item()
 
@@ -132,6 +164,40 @@ class OnnxPolicy:
                 f"Policy {self.source} was trained for {self.arm.name}, not for this "
                 f"{spec.name}: {difference}. Train one with `armlet train`."
             )
+
+
+def takes_poses(policy: Policy) -> bool:
+    """Whether it is called as an `OnnxPolicy` of format 2 is, and not only with an observation."""
+    return bool(getattr(policy, "takes_poses", False))
+
+
+def turns_tool(policy: Policy, spec: ArmSpec) -> bool:
+    """Whether it takes poses, and means by one what `spec` does."""
+    trained = policy.arm if isinstance(policy, OnnxPolicy) else spec
+    same = np.allclose(tool_rotation(trained), tool_rotation(spec), rtol=0, atol=SAME_WITHIN)
+    return same and takes_poses(policy)
+
+
+def require_poses(policy: Policy, spec: ArmSpec) -> None:
+    """Raise InputError unless `policy` can turn the tool of `spec`."""
+    name = f"Policy {policy.source}" if isinstance(policy, OnnxPolicy) else "This policy"
+    if not takes_poses(policy):
+        raise InputError(
+            f"{name} reaches points only. For a tilt or a turn, use a built-in arm's policy, or "
+            "train one with `armlet train --task all`."
+        )
+    if isinstance(policy, OnnxPolicy) and not turns_tool(policy, spec):
+        raise InputError(
+            f"{name} was trained with tool.rpy = {policy.arm.tool.rpy}, and the arm has "
+            f"{spec.tool.rpy}. Make the arm file agree, or train one with `armlet train`."
+        )
+
+
+def steer(policy: Policy, angles: Floats, goal: Goal, scene: Scene) -> tuple[Ints, float]:
+    """What `policy` does at `angles` [rad], told as much of `goal` and `scene` as it takes."""
+    observation = np.concatenate([angles, goal.point])
+    further = (goal.direction, goal.jaws, scene.corners) if takes_poses(policy) else ()
+    return policy(observation, *further)
 
 
 def chain_difference(trained: ArmSpec, actual: ArmSpec) -> str | None:

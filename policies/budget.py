@@ -1,7 +1,7 @@
 """How long a learner may learn, and the settings that every run has."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 from msgspec import Meta, Struct
 
@@ -11,6 +11,9 @@ Episodes = Annotated[int, Meta(ge=1, le=1_000_000)]
 
 
 class RunSettings(Struct, frozen=True, forbid_unknown_fields=True, kw_only=True):
+    # What a saved run means if it lacks one of these keys, which came after it.
+    UNSAVED: ClassVar[dict[str, object]] = {}
+
     seed: Annotated[int, Meta(ge=0, lt=2**32)] = 0
     steps: Annotated[int, Meta(ge=0, le=10**15)] | None = None
     seconds: Annotated[float, Meta(ge=0, le=1e9)] | None = None

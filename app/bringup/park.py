@@ -10,8 +10,8 @@ from ...controller.geometry.workspace import box_at_rest
 from ...controller.loop import Loop
 from ...controller.motion.lying_down import LieDown
 from ...controller.motion.motion import Attempt
-from ...controller.motion.route import way_out
 from ...controller.motion.travel import Travel
+from ...controller.planning.route import way_out
 from ..drive.session import recorder_for
 
 SPEED = 0.5  # [rad/s]

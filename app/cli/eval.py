@@ -1,7 +1,8 @@
 """`armlet eval`."""
 
+import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter, validators
 
@@ -19,10 +20,12 @@ def command(
     *,
     port: options.Port,
     arm: options.PolicyArm = None,
+    task: Literal["reach", "poses", "obstacles"] = "reach",
+    boxes: Annotated[int, Parameter(validator=validators.Number(gte=1, lte=8))] = 3,
     episodes: int = 100,
     seed: options.Seed = 0,
     tolerance: options.Tolerance = None,
-    timeout: Annotated[float, Parameter(validator=validators.Number(gt=0, lte=3600))] = 8.0,
+    timeout: Annotated[float | None, Parameter(validator=validators.Number(gt=0, lte=3600))] = None,
     compare: Annotated[bool | None, Parameter(negative="--no-compare")] = None,
     out: Path | None = None,
     animation: Path | None = None,
@@ -39,12 +42,16 @@ def command(
 
     Parameters
     ----------
+    task
+        Points; poses, half of them pointing down near the table; or low points among boxes.
+    boxes
+        How many boxes. They are imaginary, and drawn again after every ten targets.
     episodes
         How many targets.
     timeout
-        Time allowed to arrive and settle [s].
+        Time allowed to arrive and settle [s]. Default: 8 for reach, and 15 for the others.
     compare
-        Also run the same targets on each simulator, and with two classical baselines.
+        Also run the same targets on each simulator, and with classical inverse kinematics.
         Default: on, unless --json is given.
     out
         Save every episode to this new JSON file, for `armlet report`.
@@ -55,22 +62,27 @@ def command(
 
     from ...controller.errors import ArmletError, InputError, require
     from ...controller.motion.reacher import check_tolerance
-    from ...controller.policy import load_policy
+    from ...controller.policy import load_policy, require_poses
     from ...controller.tick import Tick
     from ..drive.consent import confirm_motion
     from ..drive.motion_watch import MotionWatch
     from ..drive.outputs import require_new
+    from ..drive.plan import choose_arm
     from ..drive.ports import open_port
-    from ..drive.running import choose_arm
     from ..drive.session import recorded_loop
-    from ..evaluate.evaluation import Episode, Evaluation, evaluation_targets, play
+    from ..evaluate.evaluation import Episode, Evaluation
+    from ..evaluate.playing import TIMEOUTS, play
     from ..evaluate.scoring import rivals
+    from ..evaluate.trials import draw_trials
     from .output import messages
 
     model = load_policy(policy)
     spec = choose_arm(model, arm, port)
     tolerance = check_tolerance(spec, tolerance)
-    targets = evaluation_targets(spec, episodes, seed, model)
+    timeout = timeout or TIMEOUTS[task]
+    if task == "poses":
+        require_poses(model, spec)
+    trials = draw_trials(spec, episodes, seed, model, task, boxes)
     if animation:
         require("PIL", "sim")
         from ..reports.animation import check_animation_path, save_animation
@@ -95,7 +107,7 @@ def command(
                 watch,
                 recorded_loop(driven, listeners=[keep, watch], port=port, policy=policy) as loop,
             ):
-                playing = play(loop, plant, model, targets, tolerance, timeout)
+                playing = play(loop, plant, model, trials, tolerance, timeout)
                 for episode in track(
                     playing, "Reaching", episodes, console=messages, transient=True, disable=quiet
                 ):
@@ -105,7 +117,7 @@ def command(
         except ArmletError as error:
             stop = error
     fault = str(stop) if stop else None
-    main = Evaluation(spec, policy, port, tolerance, plant is not None, played, fault)
+    main = Evaluation(spec, policy, port, tolerance, plant is not None, played, fault, task=task)
     evaluations = [main]
     try:  # Whatever goes wrong from here on, the arm's own score is not lost.
         with watch:
@@ -116,8 +128,8 @@ def command(
             if stop:
                 raise stop
             if not json if compare is None else compare:
-                with messages.status("Running the simulators and the baselines too"):
-                    evaluations += rivals(model, main, targets, timeout)
+                with messages.status("Running the simulators and the rival too"):
+                    evaluations += rivals(model, main, trials, timeout)
     finally:
         _print(evaluations, episodes, timeout, json=json)
 
@@ -131,9 +143,11 @@ def _print(evaluations: list["Evaluation"], episodes: int, timeout: float, *, js
         print_json({**main.summary(), "comparison": [other.summary() for other in others]})
         return
     count = f"the first {len(main.episodes)} of {episodes}" if main.fault else episodes
-    results.print(
-        f"{main.arm.name}: {count} targets, within {main.tolerance * 1000:g} mm in {timeout:g} s"
-    )
+    what = {"reach": "targets", "poses": "poses", "obstacles": "targets among boxes"}[main.task]
+    within = f"{main.tolerance * 1000:g} mm"
+    if main.task == "poses":
+        within += f" and {math.degrees(main.arm.control.angle_tolerance):.2g}°"
+    results.print(f"{main.arm.name}: {count} {what}, within {within} in {timeout:g} s")
     results.print(score_table(evaluations), soft_wrap=False)
     for verdict in verdicts(evaluations):
         results.print(verdict)

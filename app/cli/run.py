@@ -1,5 +1,6 @@
 """`armlet run`."""
 
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -8,7 +9,7 @@ from cyclopts import Parameter, validators
 from . import options
 
 if TYPE_CHECKING:
-    from ...controller.motion.reacher import Outcome
+    from ...controller.motion.outcome import Outcome
     from ..drive.running import RunLog
 
 MISSED = 1
@@ -24,9 +25,12 @@ def command(
         tuple[float, float, float] | None, Parameter(allow_leading_hyphen=True)
     ] = None,
     targets: Annotated[str | None, Parameter(allow_leading_hyphen=True)] = None,
+    tilt: Annotated[float | None, Parameter(allow_leading_hyphen=True)] = None,
+    turn: Annotated[float | None, Parameter(allow_leading_hyphen=True)] = None,
+    speed: float | None = None,
     tolerance: options.Tolerance = None,
     dwell: float = 0.0,
-    timeout: float = 15.0,
+    timeout: float | None = None,
     on_miss: Literal["continue", "stop"] = "continue",
     dry_run: bool = False,
     record: Path | None = None,
@@ -35,7 +39,7 @@ def command(
     yes: options.Yes = False,
     json: options.Json = False,
 ) -> int:
-    """Move the arm's tip to a target, through a list, after a live stream, or from a browser.
+    """Move the arm's tool to a target, through a job, after a live stream, or from a browser.
 
     Everything is checked before anything moves, and the arm always ends holding. Exit status:
     0 all reached, 1 a miss, 2 bad input (nothing moved), 3 a fault or an interruption.
@@ -47,11 +51,17 @@ def command(
     target
         X Y Z in metres, in the base frame.
     targets
-        A CSV file of x,y,z rows; or - to follow the newest line on standard input.
+        A CSV file of x,y,z rows, or a job; or - to follow the newest line on standard input.
+    tilt
+        The tool's angle from straight down, leaning away from the base [degrees].
+    turn
+        The line that the jaws close along, from x towards y [degrees].
+    speed
+        The tip's greatest speed [m/s]. These three also fill a file's empty cells.
     dwell
         Time to wait at each target once it has settled [s].
     timeout
-        Time allowed for each target [s].
+        Time allowed for each move [s]. Default: 15, and longer to suit a speed.
     on_miss
         After a time-out: go on to the next target, or end the run.
     dry_run
@@ -65,11 +75,13 @@ def command(
     """
     from concurrent.futures import ThreadPoolExecutor
 
-    from ..drive.running import Pacing, Plan, RunLog, carry_out
+    from ..drive.plan import Manner, Pacing, Plan
+    from ..drive.running import RunLog, carry_out
     from .output import messages, results
 
     plan = Plan.checked(
         *(policy, port, arm, target, targets),
+        manner=Manner(tilt, turn, speed),
         tolerance=tolerance,
         pacing=Pacing(dwell, timeout, on_miss == "stop"),
         panel_port=ui_port if ui else None,
@@ -89,9 +101,14 @@ def command(
 
 def _describe(outcome: "Outcome") -> str:
     point = " ".join(f"{value:6.3f}" for value in outcome.target)
-    if outcome.reached:
-        return f"{point}  reached, {outcome.error * 1000:.1f} mm off, in {outcome.ticks} ticks"
-    return f"{point}  missed, {outcome.error * 1000:.1f} mm off: {outcome.reason}"
+    off = f"{outcome.error * 1000:.1f} mm"
+    if outcome.angle_error is not None:
+        off += f" and {math.degrees(outcome.angle_error):.1f}°"
+    if not outcome.reached:
+        return f"{point}  missed, {off} off: {outcome.reason}"
+    if outcome.do == "line":
+        return f"{point}  traced, at most {off} off, in {outcome.ticks} ticks"
+    return f"{point}  reached, {off} off, in {outcome.ticks} ticks"
 
 
 def _conclude(log: "RunLog", path: Path | None, *, dry_run: bool, json: bool) -> int:

@@ -9,6 +9,7 @@ def command(
     *,
     out: run_options.Out,
     arm: str | None = None,
+    task: Literal["all", "reach"] | None = None,
     seed: run_options.Seed = None,
     seconds: run_options.Seconds = None,
     steps: run_options.Steps = None,
@@ -25,12 +26,15 @@ def command(
     resume: run_options.Resume = False,
     json: options.Json = False,
 ) -> None:
-    """Train a reaching policy with SAC, export it as OUT/policy.onnx, and score it in PyBullet.
+    """Train a policy with SAC, export it as OUT/policy.onnx, and score it in PyBullet.
 
     Parameters
     ----------
     arm
         A built-in arm (desk7, the default; iiwa, panda, so101) or an arm file.
+    task
+        Learn points, poses and obstacles (all, the default), or points alone (reach). Options
+        that are for points alone, such as --first-joint, choose reach.
     sim
         The simulator to learn on. Default: batched.
     servos
@@ -61,7 +65,7 @@ def command(
     flags = {"arm": arm, "seed": seed, "seconds": seconds, "steps": steps, "sim": sim}
     flags |= {"servos": servos, "first_joint": first_joint, "reward_function": reward_function}
     flags |= {"unfreeze": unfreeze or None, "sparse": sparse or None, "detours": detours or None}
-    flags |= {"sac.device": device}
+    flags |= {"task": task, "sac.device": device}
     chosen = gather_settings(ReachSettings, flags, settings, pairs or (), out if resume else None)
     if not has_pybullet():
         messages.print("PyBullet is not installed, so the batched simulator trains and scores.")

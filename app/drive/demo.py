@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from ...controller.errors import ArmletError
-from ...controller.motion.reacher import Outcome
+from ...controller.motion.outcome import Outcome
 from ...controller.tick import Tick
 from ..reports.animation import save_animation
 from .reaching import reaching

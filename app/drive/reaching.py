@@ -6,8 +6,8 @@ from pathlib import Path
 
 from ...controller.motion.reacher import Reacher, check_tolerance
 from ...controller.policy import load_policy
+from .plan import choose_arm
 from .ports import open_port
-from .running import choose_arm
 from .session import recorded_loop
 
 

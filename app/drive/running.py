@@ -1,65 +1,40 @@
-"""What `armlet run` does: choose the arm, open or rehearse it, and work through the targets."""
+"""What `armlet run` does: open the arm or rehearse it, and work through the targets."""
 
 import math
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from ...controller.arm import Arm
 from ...controller.arrays import Floats
 from ...controller.clock import RealClock
-from ...controller.description.arm_file import built_in_arms, load_arm
 from ...controller.description.spec import ArmSpec
 from ...controller.errors import ArmletError, InputError
 from ...controller.geometry.kinematics import Chain
-from ...controller.geometry.workspace import check_targets
 from ...controller.loop import Loop
 from ...controller.motion.following import Follower
-from ...controller.motion.reacher import TIMEOUT, Outcome, Reacher, check_tolerance
-from ...controller.policy import OnnxPolicy, chain_difference, load_policy
-from ...controller.targets.file import load_targets
+from ...controller.motion.outcome import NO_START, Outcome
+from ...controller.motion.reacher import Reacher
+from ...controller.planning.job import moves_of
+from ...controller.planning.path import BlockedPath
 from ...controller.targets.stream import TargetStream
+from ...controller.targets.target import Target, as_point
 from ...controller.tick import Listener, Tick
 from ...sim.plant import Plant
 from ...sim.sim_arm import SimArm
-from .consent import SIMULATED_PORTS, confirm_motion
+from .consent import confirm_motion
 from .motion_watch import MotionWatch
-from .outputs import require_new
+from .plan import Pacing, Plan
 from .ports import open_port
-from .session import new_recording_path, recorded_loop
+from .session import recorded_loop
 
 if TYPE_CHECKING:
     from ..panel.steering import Panel
 
-STREAM, STANDARD_INPUT = "-", 0
-MAX_WAIT = 86_400.0  # The longest dwell or time-out [s].
-
-Source = Literal["list", "stream", "panel"]
-
-
-def choose_arm(policy: OnnxPolicy, arm: str | Path | None, port: str) -> ArmSpec:
-    """The arm to drive, checked against `policy`. Only a simulated port has a default."""
-    if arm is not None:
-        spec = load_arm(arm)
-    elif port not in SIMULATED_PORTS:
-        raise InputError(
-            f"Port {port} is not one of {', '.join(SIMULATED_PORTS)}, so it needs a calibrated arm "
-            "file as --arm. Make one with `armlet new` and `armlet calibrate`, or `armlet mock`."
-        )
-    elif policy.source in built_in_arms():
-        built_in = load_arm(policy.source)
-        spec = policy.arm if chain_difference(policy.arm, built_in) else built_in
-    else:
-        spec = policy.arm
-    policy.require_fit(spec)
-    return spec
+STANDARD_INPUT = 0
 
 
 @contextmanager
@@ -90,76 +65,6 @@ class Pacer:
         time.sleep(self._due - now)
 
 
-@dataclass(frozen=True)
-class Pacing:
-    """How a list of targets is worked through."""
-
-    dwell: float = 0.0  # At each target, once it has settled [s].
-    timeout: float = TIMEOUT  # For each target [s].
-    stop_on_miss: bool = False
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.dwell <= MAX_WAIT:
-            raise InputError(f"The dwell is 0 to {MAX_WAIT:g} seconds, not {self.dwell:g}.")
-        if not 0 < self.timeout <= MAX_WAIT:
-            raise InputError(
-                f"The time-out is above 0 and at most {MAX_WAIT:g} seconds, not {self.timeout:g}."
-            )
-
-
-@dataclass(frozen=True)
-class Plan:
-    """A run in which everything that can be checked without the arm has been."""
-
-    policy: OnnxPolicy
-    spec: ArmSpec
-    port: str
-    points: Floats  # (K, 3) [m]
-    source: Source  # With "panel", a point is where its marker starts.
-    tolerance: float
-    pacing: Pacing
-    panel_port: int | None
-    dry_run: bool
-    record: Path | None
-
-    @classmethod
-    def checked(
-        cls,
-        policy: str,
-        port: str,
-        arm: str | None,
-        target: tuple[float, float, float] | None,
-        targets: str | None,
-        *,
-        tolerance: float | None,
-        pacing: Pacing,
-        panel_port: int | None,
-        dry_run: bool,
-        record: Path | None,
-    ) -> Self:
-        """From the options of `armlet run`. Raises InputError."""
-        given = (target is not None) + (targets is not None)
-        if given > 1 or (not given and panel_port is None):
-            raise InputError("Give either --target X Y Z or --targets FILE, or steer with --ui.")
-        if targets == STREAM and sys.stdin is None:  # The port would be opened in its place.
-            raise InputError("--targets - reads standard input, which is closed.")
-        model = load_policy(policy)
-        spec = choose_arm(model, arm, port)
-        tolerance = check_tolerance(spec, tolerance)
-        points: Floats = np.zeros((0, 3))
-        if target is not None:
-            check_targets(spec, points := np.array([target]))
-        elif targets is not None and targets != STREAM:
-            points = load_targets(targets, spec)
-        steered = panel_port is not None and targets is None
-        if record := record or (None if dry_run else new_recording_path()):
-            require_new(record)
-        source: Source = "panel" if steered else "stream" if targets == STREAM else "list"
-        return cls(
-            model, spec, port, points, source, tolerance, pacing, panel_port, dry_run, record
-        )
-
-
 @dataclass
 class RunLog:
     """What became of a run, complete however it ends. Its two callbacks must return at once."""
@@ -174,11 +79,9 @@ class RunLog:
         self.outcomes.append(outcome)
         self.tell(outcome)
 
-    def abandon(self, targets: Floats, tip: Floats | None) -> None:
+    def abandon(self, targets: Sequence[Target], tip: Floats | None) -> None:
         """Note targets that were never reached, with the tip [m] where it was left, if known."""
-        for x, y, z in targets.tolist():
-            error = math.nan if tip is None else math.dist(tip, (x, y, z))
-            self.outcomes.append(Outcome((x, y, z), False, error, 0, "the run ended first"))
+        self.outcomes += [Outcome.untried(each, tip, "the run ended first") for each in targets]
 
     @property
     def reached(self) -> int:
@@ -193,20 +96,39 @@ class RunLog:
         return {"targets": targets, "fault": fault, "bad_lines": self.bad_lines}
 
 
-def run_list(reacher: Reacher, targets: Floats, pacing: Pacing, log: RunLog) -> None:
-    """Visit checked `targets` (K, 3) [m] in order. `log` gets an outcome for every one."""
+def run_list(reacher: Reacher, job: Sequence[Target], pacing: Pacing, log: RunLog) -> None:
+    """Work through a checked `job` in order. `log` gets an outcome for every row."""
     try:
-        for target in targets:
-            log.add(outcome := reacher.reach_checked(target, pacing.timeout))
-            if outcome.reached and pacing.dwell:
-                reacher.loop.wait(pacing.dwell)
-            elif not outcome.reached and pacing.stop_on_miss:
+        for rows in moves_of(job):
+            if job[rows.start].do == "reach":
+                log.add(reacher.reach_checked(job[rows.start], pacing.timeout))
+            else:
+                _run_lines(reacher, job[rows], pacing, log)
+            dwell = job[rows.stop - 1].dwell
+            if pacing.stop_on_miss and not all(each.reached for each in log.outcomes[rows]):
                 break
+            if log.outcomes[-1].reached and (dwell := pacing.dwell if dwell is None else dwell):
+                reacher.loop.wait(dwell)
     finally:
-        log.abandon(targets[len(log.outcomes) :], reacher.loop.tip)
+        log.abandon(job[len(log.outcomes) :], reacher.loop.tip)
 
 
-def run_stream(reacher: Reacher, descriptor: int, timeout: float, log: RunLog) -> None:
+def _run_lines(reacher: Reacher, lines: Sequence[Target], pacing: Pacing, log: RunLog) -> None:
+    try:
+        path = reacher.plan(lines) if reacher.on_target else None
+        reason = NO_START
+    except BlockedPath as blocked:
+        path = None
+        reason = f"the path from where the arm is was refused: {blocked.reason}"
+    if path:
+        outcomes = reacher.follow(path, lines, pacing.timeout)
+    else:
+        outcomes = (Outcome.untried(line, reacher.loop.tip, reason) for line in lines)
+    for outcome in outcomes:
+        log.add(outcome)
+
+
+def run_stream(reacher: Reacher, descriptor: int, timeout: float | None, log: RunLog) -> None:
     """Follow the lines on a file descriptor to their end.
 
     `log` gets an outcome for each place where the arm settled or gave up, and for the last target.
@@ -231,7 +153,7 @@ def run_stream(reacher: Reacher, descriptor: int, timeout: float, log: RunLog) -
             if last is not None and follower.outcome is None:
                 there = math.dist(tip, last) < reacher.tolerance
                 if not (there and logged(last)):
-                    log.abandon(last[None], tip)
+                    log.abandon([Target(as_point(last))], tip)
     if stream.last is None:
         raise InputError("Standard input ended without a target to go to; nothing moved.")
 
@@ -251,7 +173,7 @@ def carry_out(plan: Plan, log: RunLog, *, yes: bool) -> None:
     except ArmletError as error:
         log.error = error
         if plan.source == "list":
-            log.abandon(plan.points[len(log.outcomes) :], None)
+            log.abandon(plan.job[len(log.outcomes) :], None)
 
 
 def _drive(
@@ -266,7 +188,7 @@ def _drive(
     if (panel or plan.source == "stream") and not isinstance(arm.clock, RealClock):
         listeners.append(Pacer(plan.spec.period))
     what = {
-        "list": f"go to {len(plan.points):,} target{'s' * (len(plan.points) > 1)}",
+        "list": f"go to {len(plan.job):,} target{'s' * (len(plan.job) > 1)}",
         "stream": "follow the targets on standard input",
         "panel": "be steered from the panel",
     }
@@ -287,7 +209,7 @@ def _drive(
     if plan.source == "stream":
         run_stream(reacher, STANDARD_INPUT, plan.pacing.timeout, log)
     else:
-        run_list(reacher, plan.points, plan.pacing, log)
+        run_list(reacher, plan.job, plan.pacing, log)
 
 
 def _panel(plan: Plan, http_port: int, place: str, stop: threading.Event) -> "Panel":
@@ -295,5 +217,5 @@ def _panel(plan: Plan, http_port: int, place: str, stop: threading.Event) -> "Pa
     from ..panel.steering import Panel
 
     home = Chain(plan.spec).tip(plan.spec.column("home")).round(3)
-    x, y, z = (plan.points[0] if len(plan.points) else home).tolist()
-    return Panel(Setup(plan.spec, place, http_port, plan.source == "panel", (x, y, z)), stop)
+    marker = plan.job[0].point if plan.job else as_point(home)
+    return Panel(Setup(plan.spec, place, http_port, plan.source == "panel", marker), stop)

@@ -5,16 +5,17 @@ from typing import Any
 
 from rich.table import Table
 
-from ...controller.arrays import Floats
 from ...controller.description.spec import ArmSpec
 from ...controller.loop import Loop
 from ...controller.motion.reacher import check_tolerance
 from ...controller.policy import Policy
-from ...policies.arm.baselines import BASELINES
+from ...policies.arm import rival
 from ...sim.plant import best_physics
 from ..drive.consent import SIMULATED_PORTS
 from ..drive.ports import open_port
-from .evaluation import TIMEOUT, Evaluation, play
+from .evaluation import Evaluation
+from .playing import TIMEOUTS, play
+from .trials import Task, Trial
 
 
 def score(
@@ -22,39 +23,40 @@ def score(
     name: str,
     spec: ArmSpec,
     port: str,
-    targets: Floats,
+    trials: list[Trial],
     tolerance: float | None = None,
-    timeout: float = TIMEOUT,
+    timeout: float | None = None,
+    task: Task = "reach",
     **mock: Any,
 ) -> Evaluation:
     """Evaluate on a simulated port, unrecorded. `mock` holds keywords for `open_port`."""
     tolerance = check_tolerance(spec, tolerance)
     with open_port(port, spec, **mock) as (arm, plant), Loop(arm) as loop:
-        episodes = list(play(loop, plant, policy, targets, tolerance, timeout))
-    return Evaluation(spec, name, port, tolerance, plant is not None, episodes)
+        episodes = list(play(loop, plant, policy, trials, tolerance, timeout or TIMEOUTS[task]))
+    return Evaluation(spec, name, port, tolerance, plant is not None, episodes, task=task)
 
 
 def rivals(
-    policy: Policy, main: Evaluation, targets: Floats, timeout: float
+    policy: Policy, main: Evaluation, trials: list[Trial], timeout: float
 ) -> Iterator[Evaluation]:
-    """The policy on each other simulator, then the baselines, all on the same targets."""
-    spec, settings = main.arm, (targets, main.tolerance, timeout)
+    """The policy on each other simulator, then the classical rival, all on the same trials."""
+    spec = main.arm
+    settings = trials, main.tolerance, timeout, main.task
     for simulator in dict.fromkeys(("batched", best_physics())):
         if simulator != main.port:
             yield score(policy, main.policy, spec, simulator, *settings)
-    # The baselines know nothing of the user's desk, so they never drive a real arm.
+    # Nobody agreed to the rival's moves, so it never drives a real arm.
     port = main.port if main.port in SIMULATED_PORTS else best_physics()
-    for name, baseline in BASELINES.items():
-        yield score(baseline(spec), name, spec, port, *settings)
+    yield score(rival.Rival(spec), rival.NAME, spec, port, *settings)
 
 
 def score_table(evaluations: Iterable[Evaluation]) -> Table:
     table = Table("controller", "port", box=None, padding=(0, 1, 0, 0))
-    for heading in ("settled", "95% interval", "table", "body", "time-out", "ticks"):
+    for heading in ("settled", "95% interval", "table", "body", "time-out", "detour", "ticks"):
         table.add_column(heading, justify="right", no_wrap=True)
     for evaluation in evaluations:
         row = evaluation.summary()
-        shares = ("success", "table", "body", "timeout")
+        shares = ("success", "table", "body", "timeout", "detoured")
         success, *failures = ("?" if row[key] is None else f"{row[key]:.1%}" for key in shares)
         interval = "{:.1%}–{:.1%}".format(*row["interval"])
         ticks = "" if row["mean_ticks"] is None else f"{row['mean_ticks']:.1f}"
@@ -63,9 +65,9 @@ def score_table(evaluations: Iterable[Evaluation]) -> Table:
 
 
 def verdicts(evaluations: list[Evaluation]) -> Iterator[str]:
-    """Say where a baseline beats the policy on the same port."""
+    """Say where the rival beats the policy on the same port."""
     rows = [evaluation.summary() for evaluation in evaluations]
-    for theirs in (row for row in rows[1:] if row["policy"] in BASELINES):
+    for theirs in (row for row in rows[1:] if row["policy"] == rival.NAME):
         ours = next(row for row in rows if row["port"] == theirs["port"])
         name = theirs["policy"].capitalize()
         if theirs["success"] > ours["success"]:

@@ -58,7 +58,7 @@ def gather_settings(
     tables = [anchor(read_table(path, "settings file", RUN_FORMAT), path.parent) for path in files]
     tables += [anchor(table, Path()) for table in (flags, parse_pairs(pairs))]
     source = f"Settings ({file} and flags)" if file else "Settings"
-    return check(merge(*tables), kind, source)
+    return check(merge(kind.UNSAVED if resumed else {}, *tables), kind, source)
 
 
 def complete(settings: Settings, **defaults: Any) -> Settings:

@@ -16,12 +16,13 @@ from ...controller.files import write_atomically
 from ...controller.geometry.workspace import require_clear_rest
 from ...controller.policy import load_policy, open_session
 from ...policies.arm.environment import LearnerEnv
+from ...policies.arm.features import ReachFeatures
 from ...policies.arm.learner import ReachLearner
 from ...policies.arm.settings import ReachSettings
 from ...sim.plant import best_physics
 from ...sim.tasks.reward import Reward
-from ..evaluate.evaluation import evaluation_targets
 from ..evaluate.scoring import score
+from ..evaluate.trials import draw_trials
 from .run_folder import RunFolder
 from .runs import Report, complete, gather_settings, run_learner
 from .settings_file import as_table
@@ -75,17 +76,17 @@ def train(
                 names["reward_function"] = Path(settings.reward_function).name
             write_atomically(folder.policy, model := learner.export(as_table(settings) | names))
             policy = load_policy(folder.policy)
-            targets = evaluation_targets(spec, settings.episodes or 1, settings.seed, policy)
-            evaluation = score(policy, str(folder.policy), spec, best_physics(), targets)
+            trials = draw_trials(spec, settings.episodes or 1, settings.seed, policy)
+            evaluation = score(policy, str(folder.policy), spec, best_physics(), trials)
             evaluation.save(folder.path / "evaluation.json")
             if settings.evaluate_every is None:
                 return evaluation.summary()
-            hits = scoring(FRESH_EPISODES).hit_rate(_batched(model), FRESH_SEED)
+            hits = scoring(FRESH_EPISODES).hit_rate(_batched(model, learner.inputs), FRESH_SEED)
             return {**evaluation.summary(), "hits": hits}
 
         return run_learner(learner, settings, folder, evaluate, finish, resume, report)
 
 
-def _batched(model: bytes) -> Callable[[Floats], Ints]:
+def _batched(model: bytes, features: ReachFeatures) -> Callable[[Floats], Ints]:
     session = open_session(model)
-    return lambda observations: session.run(["action"], {"observation": observations})[0]
+    return lambda observations: session.run(["action"], features.inputs(observations))[0]

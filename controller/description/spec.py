@@ -10,6 +10,7 @@ from ..arrays import Floats
 
 FORMAT = 1
 MAX_JOINTS = 32
+MAX_KEEP_OUTS = 64
 
 # Bounds lie far outside real use. They also turn away nan and inf, which TOML can spell.
 Coordinate = Annotated[float, Meta(ge=-100, le=100)]
@@ -90,6 +91,12 @@ class Tool(Section, frozen=True):
     xyz: Point = ORIGIN  # The tip, in the last link's frame.
     links: Annotated[int, Meta(ge=1, le=MAX_JOINTS)] = 2  # These last links may touch a target.
     payload: Amount = 0.0  # Carried at the tip.
+    # Turns the last link's frame into the tool's, which points along z and closes along x.
+    rpy: tuple[Angle, Angle, Angle] | None = None
+
+    def __post_init__(self) -> None:
+        if self.rpy and max(map(abs, self.rpy)) > 2 * math.pi + 1e-3:
+            raise ValueError("tool.rpy is over a full turn; angles are in radians")
 
 
 class Base(Section, frozen=True):
@@ -136,6 +143,7 @@ class Control(Section, frozen=True):
     clearance: Annotated[float, Meta(ge=0.002, le=0.5)] = 0.005  # Kept around every shape.
     tolerance: Annotated[float, Meta(gt=0, le=0.5)] = 0.005
     compensate: bool = True
+    angle_tolerance: Annotated[float, Meta(ge=0.001, le=0.5)] = 0.0523  # 3°
 
     def __post_init__(self) -> None:
         if not self.min_step <= self.max_step <= self.max_lead:
@@ -180,7 +188,7 @@ class ArmSpec(Section, frozen=True, cache_hash=True):
     tool: Tool = field(default_factory=Tool)
     base: Base = field(default_factory=Base)
     table: Table = field(default_factory=Table)
-    keep_out: Annotated[tuple[KeepOut, ...], Meta(max_length=64)] = ()
+    keep_out: Annotated[tuple[KeepOut, ...], Meta(max_length=MAX_KEEP_OUTS)] = ()
     control: Control = field(default_factory=Control)
     servo: Servo = field(default_factory=Servo)
     driver: Driver = field(default_factory=Driver)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ..geometry.kinematics import GRAVITY, Chain
 from ..servos.fit import RANGES
 from ..servos.model import Figures
-from .spec import ArmSpec, Box, Point
+from .spec import ArmSpec, Box, KeepOut, Point
 
 MAX_LENGTH = 3.0  # [m] No single part of an arm is longer.
 MIN_SIZE = 0.25  # [m] A smaller arm is judged as one of this reach.
@@ -147,29 +147,35 @@ def _table(spec: ArmSpec, chain: Chain) -> Iterator[str]:
         yield f"{said} is far below the arm's reach, and protects nothing; {_in_metres(height)}"
 
 
+def box_slip(spec: ArmSpec, chain: Chain, box: KeepOut) -> str | None:
+    """What shows that a keep-out box is not in metres, starting with its name."""
+    away = _distance(spec.joints[0].xyz, box)
+    vast = abs(_largest(*box.lower, *box.upper)) > MAX_LENGTH
+    # In other units a box lies far off, and quietly protects nothing.
+    if away > _span(spec, chain) and (vast or away > MAX_LENGTH):
+        return _corner_slip(box.name, box, f"lies {away:.3g} m from the arm")
+    return _corner_slip(box.name, box, "holds the whole arm") if vast and away == 0 else None
+
+
+def _corner_slip(place: str, box: Box, problem: str) -> str:
+    corners = f"lower = {list(box.lower)} and upper = {list(box.upper)}"
+    return f"{place} {problem}: {corners} are in metres, not centimetres or millimetres."
+
+
 def _boxes(spec: ArmSpec, chain: Chain) -> Iterator[str]:
     origin = spec.joints[0].xyz
     span = _span(spec, chain)
 
-    def slip(place: str, box: Box, problem: str) -> str:
-        corners = f"lower = {list(box.lower)} and upper = {list(box.upper)}"
-        return f"{place} {problem}: {corners} are in metres, not centimetres or millimetres."
-
     for box in spec.keep_out:
-        away = _distance(origin, box)
-        vast = abs(_largest(*box.lower, *box.upper)) > MAX_LENGTH
-        # In other units a box lies far off, and quietly protects nothing.
-        if away > span and (vast or away > MAX_LENGTH):
-            yield slip(f"keep_out {box.name}", box, f"lies {away:.3g} m from the arm")
-        if vast and away == 0:
-            yield slip(f"keep_out {box.name}", box, "holds the whole arm")
+        if slip := box_slip(spec, chain, box):
+            yield f"keep_out {slip}"
 
     space = spec.workspace
     if (away := _distance(origin, space)) > span:
         first = f"the first joint, at xyz = {list(origin)}"
-        yield slip("workspace", space, f"lies {away:.3g} m from {first}")
+        yield _corner_slip("workspace", space, f"lies {away:.3g} m from {first}")
     if _workspace_extent(spec) > MAX_WORKSPACE * _size(chain):
-        yield slip("workspace", space, "is far larger than the arm's reach")
+        yield _corner_slip("workspace", space, "is far larger than the arm's reach")
     off_centre = math.dist(origin, space.centre)
     if off_centre - space.radius[1] > span:
         value = _largest(*space.centre)

@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike
 from ..arrays import Flags, Floats, Ints
 from ..description.spec import ArmSpec
 from .kinematics import Chain
-from .scene import Scene, box_distance
+from .scene import Scene, box_distance, gaps_to_boxes
 from .spheres import BASE, Spheres, spheres_of
 
 ALL = slice(None)
@@ -31,11 +31,16 @@ class Shapes:
 
     Two links are checked against each other unless they are neighbours or already touch in the
     home pose: only the joint limits keep those apart. Likewise the table is not checked against
-    links that cannot rise or fall. `scene` replaces the arm file's own.
+    links that cannot rise or fall. `scene` replaces the arm file's own. Training checks only
+    some `pairs` of spheres.
     """
 
     def __init__(
-        self, spec: ArmSpec, dtype: DTypeLike = np.float64, scene: Scene | None = None
+        self,
+        spec: ArmSpec,
+        dtype: DTypeLike = np.float64,
+        scene: Scene | None = None,
+        pairs: Ints | slice = ALL,
     ) -> None:
         self.spec = spec
         self.dtype = dtype
@@ -47,7 +52,7 @@ class Shapes:
         spheres = spheres_of(spec)
         links = spheres.links
         points = chain.attach(links.tolist(), spheres.centres)
-        first, second = self._pairs_to_check(spheres, points)
+        first, second = (side[pairs] for side in self._pairs_to_check(spheres, points))
         low = np.flatnonzero(spheres.ends & self._rise_and_fall(points))
         moving = np.flatnonzero(links != BASE)
         body = np.flatnonzero(links < chain.count - spec.tool.links)
@@ -64,11 +69,11 @@ class Shapes:
         self.self_gaps = slice(0, len(first))
         self.table_gaps = slice(len(first), len(first) + len(low))
         self.keep_out_gaps = slice(self.table_gaps.stop, None)
-        pairs = list(zip(links[first].tolist(), links[second].tolist(), strict=True))
-        self.link_pairs = sorted(set(pairs))
+        link_pairs = list(zip(links[first].tolist(), links[second].tolist(), strict=True))
+        self.link_pairs = sorted(set(link_pairs))
         self.table_links = sorted(set(links[low].tolist()))
         # What each gap lies between.
-        self.between = self._names(pairs, links[low], links[moving])
+        self.between = self._names(link_pairs, links[low], links[moving])
         # The fastest that each joint can close each gap, in any pose [m/rad], shape (N, G).
         self.closing_rates = self._closing_rates(links, points, (first, second), low, moving)
         numbers = {names: number for number, names in enumerate(dict.fromkeys(self.between))}
@@ -158,6 +163,11 @@ class Shapes:
     def clearance(self, frames: Floats) -> Floats:
         """The narrowest gap [m], shape [...]. One at its `least` counts as at the clearance."""
         return (self.gaps(frames) + self._waived).min(axis=-1, initial=np.inf)
+
+    def gaps_to(self, frames: Floats, corners: Floats) -> Floats:
+        """The narrowest gap [m] to a box that is not in the scene. `corners` has shape [..., 6]."""
+        centres = self.chain.locate(frames, self._moving.points)
+        return gaps_to_boxes(centres, self._moving.radii, corners)
 
     def body_gap(self, frames: Floats, target: Floats) -> Floats:
         """Between the target ball [..., 3] and the arm less its tool links [m], shape [...]."""

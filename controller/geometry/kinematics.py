@@ -30,6 +30,20 @@ def pose_matrix(xyz: Sequence[float], rpy: Sequence[float]) -> Floats:
     )
 
 
+def tool_rotation(spec: ArmSpec) -> Floats:
+    """The tool's axes in the last link's frame, as columns, shape (3, 3).
+
+    With no `tool.rpy`, it points along whichever of the link's axes leads most nearly to the tip.
+    """
+    if spec.tool.rpy is not None:
+        return pose_matrix(spec.tool.xyz, spec.tool.rpy)[:3, :3]
+    towards = np.array(spec.tool.xyz if any(spec.tool.xyz) else spec.joints[-1].axis)
+    along = np.abs(towards).argmax()
+    z = np.eye(3)[along] * np.sign(towards[along])
+    x = np.eye(3)[1 if along == 0 else 0]
+    return np.stack([x, np.cross(z, x), z], axis=1)
+
+
 def cross(a: AnyArray, b: AnyArray) -> AnyArray:
     """Cross product of vectors stored along the second-last axis, shape [..., 3, K]."""
     ahead, behind = (..., [1, 2, 0], slice(None)), (..., [2, 0, 1], slice(None))
@@ -74,6 +88,7 @@ class Chain:
         links = range(count)
         self._tip = self.attach([count - 1], [spec.tool.xyz])
         self._origins = self.attach(links, np.zeros((count, 3)))
+        self._tool = self.attach([count - 1] * 3, tool_rotation(spec).T) - self._origins[:, -1:]
         self._axes = self.attach(links, axes) - self._origins
         masses = np.append(spec.column("mass"), spec.tool.payload)
         centres = [*(joint.centre_of_mass for joint in spec.joints), spec.tool.xyz]
@@ -116,6 +131,10 @@ class Chain:
     def tip(self, angles: Floats) -> Floats:
         """The tip [m] at `angles` [..., N], shape [..., 3]."""
         return self.tip_of(self.frames(angles))
+
+    def tool_of(self, frames: AnyArray, xp: Any = np) -> AnyArray:
+        """The tool's x, y and z axes, as columns, shape [..., 3, 3]."""
+        return self.locate(frames, self._tool, xp)
 
     def origins(self, frames: AnyArray, xp: Any = np) -> AnyArray:
         """Each joint's position [m], shape [..., 3, N]."""

@@ -1,6 +1,6 @@
 """Where targets may lie: checking a user's, and drawing random ones."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -48,8 +48,15 @@ def in_workspace(spec: ArmSpec, points: Floats, scene: Scene | None = None) -> F
     return ~np.any(list(_rules(spec, scene or Scene.of(spec), points).values()), axis=0)
 
 
+def in_brackets(point: Iterable[float]) -> str:
+    return f"({', '.join(f'{value:g}' for value in point)})"
+
+
 def check_targets(
-    spec: ArmSpec, targets: Floats, places: Callable[[int], str] = lambda _: "Target"
+    spec: ArmSpec,
+    targets: Floats,
+    places: Callable[[int], str] = lambda _: "Target",
+    scene: Scene | None = None,
 ) -> None:
     """Raise InputError for the first of `targets` (K, 3) [m] that the arm cannot go to.
 
@@ -57,17 +64,17 @@ def check_targets(
     """
 
     def refuse(row: int, reason: str) -> InputError:
-        point = ", ".join(f"{value:g}" for value in targets[row])
-        return InputError(f"{places(row)} ({point}) {reason}.")
+        return InputError(f"{places(row)} {in_brackets(targets[row])} {reason}.")
 
+    scene = scene or Scene.of(spec)
     if targets.ndim != 2 or targets.shape[1] != 3:
         raise InputError("A target is three numbers: x, y and z in metres.")
     if not (finite := (np.abs(targets) < 1e100).all(axis=1)).all():
         raise refuse(int(finite.argmin()), "is not a finite point")
-    if not (inside := in_workspace(spec, targets)).all():
+    if not (inside := in_workspace(spec, targets, scene)).all():
         row = int(inside.argmin())
         point = targets[row : row + 1]
-        rules = _rules(spec, Scene.of(spec), point)
+        rules = _rules(spec, scene, point)
         reason = next(reason for reason, broken in rules.items() if broken[0])
         for unit, per_metre in (("millimetres", 1000), ("centimetres", 100)):
             if in_workspace(spec, point / per_metre)[0]:

@@ -14,11 +14,11 @@ from ..geometry.workspace import in_workspace
 from ..servos.model import Figures
 from ..tick import Tick
 from .motion import Attempt
+from .outcome import Outcome
 from .reach import Reach
-from .reacher import TIMEOUT, Outcome, Reacher, checked_point, outcome_of
+from .reacher import Reacher, checked_point
 
 EXTRA_LEAD = 0.025  # Beyond the servos' delay and lag, for their acceleration [s].
-TRIM_GAIN, TRIM_LEAK = 4.0, 1.0  # Of the integral of the policy's own shortfall [1/s].
 STILL_SPEED = 0.002  # A slower target is aimed at directly, so that the arm can settle [m/s].
 MAX_LEAD = 0.1  # The aim is never further from the target than this share of the arm's reach.
 LEAD_SHARES = np.linspace(1, 0, 9)[:, None]
@@ -44,7 +44,7 @@ def _capped(offset: Floats, length: float) -> Floats:
 class Follower:
     """Steers to the newest target. One thread calls `run` or `step`; any may call the rest.
 
-    The policy is aimed ahead of a moving target, by as much as the servos trail. Once targets
+    The arm is aimed ahead of a moving target, by as much as the servos trail. Once targets
     stop coming the arm settles on the last one, or gives up after `timeout` [s] and holds.
     Repeating a target does not extend its time. `tell` gets each outcome, on the control thread.
     """
@@ -52,7 +52,7 @@ class Follower:
     def __init__(
         self,
         reacher: Reacher,
-        timeout: float = TIMEOUT,
+        timeout: float | None = None,
         tell: Callable[[Outcome], object] = lambda _: None,
     ) -> None:
         self.reacher, self.loop, self.timeout, self.tell = reacher, reacher.loop, timeout, tell
@@ -61,8 +61,6 @@ class Follower:
         self._lead_time = float(np.mean(figures.delay + figures.lag)) + EXTRA_LEAD
         self._newest: Sighting | None = None
         self._pursued: Sighting | None = None
-        self._ahead: Floats | None = None  # Where the last tick wanted the setpoint's tip [m].
-        self._trim = np.zeros(3)
         self._reach: Reach | None = None
         self._attempt: Attempt | None = None
         self._timed: Floats | None = None  # The target for which the attempt began [m].
@@ -84,7 +82,7 @@ class Follower:
         """
         now, holds = self.loop.arm.clock.now(), self._holds
         try:
-            point = checked_point(self.loop.spec, target)
+            point = checked_point(self.loop, target)
         except InputError:
             self.hold()
             raise
@@ -122,8 +120,8 @@ class Follower:
 
     def _aim(self, sighting: Sighting) -> Floats | None:
         """Where to aim for a moving target [m]; None for one that stands still."""
-        loop, before, self._ahead = self.loop, self._ahead, None
-        age, limit = loop.arm.clock.now() - sighting.time, MAX_LEAD * loop.chain.reach
+        loop = self.loop
+        age = loop.arm.clock.now() - sighting.time
         if (
             self._finishing
             or age >= sighting.stale_after
@@ -131,21 +129,9 @@ class Follower:
         ):
             return None
         # As far along the target's course as stays in the workspace.
-        course = sighting.point + LEAD_SHARES * _capped(
-            sighting.velocity * (self._lead_time + age), limit
-        )
-        self._ahead = ahead = course[in_workspace(loop.spec, course, loop.scene).argmax()]
-        # A policy learns on targets that stand still, and so trails one that moves, most of all
-        # near a joint's limit. Whatever it keeps falling short by is added to its aim.
-        if before is None:
-            self._trim = np.zeros(3)
-        else:
-            short = before - loop.observed_tip
-            caught_up = math.hypot(*short) < limit
-            self._trim += (
-                TRIM_GAIN * short * caught_up - TRIM_LEAK * self._trim
-            ) * loop.spec.period
-        return sighting.point + _capped(ahead + self._trim - sighting.point, limit)
+        lead = _capped(sighting.velocity * (self._lead_time + age), MAX_LEAD * loop.chain.reach)
+        course = sighting.point + LEAD_SHARES * lead
+        return course[in_workspace(loop.spec, course, loop.scene).argmax()]
 
     def step(self) -> Tick:
         """Run one tick: towards the newest target, or holding if there is none."""
@@ -153,14 +139,15 @@ class Follower:
         if sighting is not self._pursued:
             self._pursue(sighting)
         if sighting is None or (self.outcome and not self.outcome.reached):
-            self._ahead = None
             return loop.tick(lambda _: (loop.stay, 0.0))
         self._reach = reach = reacher.motion_to(sighting.point, self._aim(sighting))
         if not self._attempt or self._attempt.motion is not reach:
             self._attempt = Attempt(reach, self.timeout)
+            if reach.no_way:
+                reach.try_afresh()
         tick = self._attempt.step()
         if self.outcome is None and self._attempt.ended:
-            self.outcome = outcome_of(reach, self._attempt)
+            self.outcome = reach.outcome(self._attempt)
             self.tell(self.outcome)
         return tick
 

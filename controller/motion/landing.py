@@ -42,7 +42,7 @@ class Landing:
         self._blocked_time = 0.0
         self._nearest = math.inf
         self._share = FIRST_SHARE
-        self._heading: Floats = np.zeros(3)  # Of the last step [m].
+        self._heading: Floats | None = None  # The error at the last step [m].
         self._owed = np.zeros(len(self._free))  # Turns too small for a step so far [rad].
 
     def aim(self, goal: Goal) -> Goal:
@@ -56,7 +56,7 @@ class Landing:
     def lingers(self, *, blocked: bool) -> bool:
         """Whether to take over from the policy. Ask each tick; `blocked` is of the last move."""
         loop = self._loop
-        distance = self.goal.distance(loop.chain, loop.observer.observed_frames)
+        distance = math.hypot(*self.goal.error(loop.chain, loop.observer.observed_frames).tolist())
         if distance > NEAR * loop.chain.reach or self._blocked_time >= BLOCKED_TIME:
             self._restart()
             return False
@@ -74,7 +74,7 @@ class Landing:
         """A step along the least motion that takes the tip to `aim`."""
         frames = self._loop.observer.observed_frames
         error = aim.error(self._loop.chain, frames)
-        if error @ self._heading < 0:
+        if self._heading is not None and error @ self._heading < 0:
             self._share = max(self._share / 2, LEAST_SHARE)
         self._heading = error
         turn = self._share * self._least_motion(aim.jacobian(self._loop.chain, frames), error)

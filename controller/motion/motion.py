@@ -11,13 +11,17 @@ from ..tick import Tick
 if TYPE_CHECKING:
     from ..loop import Loop
 
+TIMEOUT = 15.0  # At full speed [s].
 BLOCKED_MEMORY = 1.0  # The guard is blamed for a miss if it stepped in this recently [s].
 
 
 class Motion(ABC):
     """Decides what a loop's arm does, a tick at a time, until it is `over`."""
 
-    touching = False  # See `Loop.tick`.
+    # See `Loop.tick` for the first two.
+    touching = False
+    straight = False
+    pace = 1.0  # The last tick's share of full speed, which a default time-out allows for.
 
     def __init__(self, loop: "Loop") -> None:
         self.loop = loop
@@ -45,23 +49,29 @@ class Motion(ABC):
     def step(self) -> Tick:
         """Run one tick."""
         self.prepare()
-        tick = self.loop.tick(self.decide, self.target, touching=self.touching)
+        tick = self.loop.tick(
+            self.decide, self.target, touching=self.touching, straight=self.straight
+        )
         self.review(tick)
         return tick
 
 
-def check_timeout(timeout: float) -> None:
-    if not 0 < timeout < math.inf:
+def check_timeout(timeout: float | None) -> None:
+    if timeout is not None and not 0 < timeout < math.inf:
         raise InputError(f"The time-out is a number of seconds above 0, not {timeout:g}.")
 
 
 class Attempt:
-    """One try at `motion`, which may take `timeout` [s]."""
+    """One try at `motion`, which may take `timeout` [s].
 
-    def __init__(self, motion: Motion, timeout: float = math.inf) -> None:
+    With None it may take TIMEOUT, and as much longer as it is asked to move slower.
+    """
+
+    def __init__(self, motion: Motion, timeout: float | None = math.inf) -> None:
         self.motion = motion
         self.ticks = 0
-        self._timeout = timeout
+        self._timeout = TIMEOUT if timeout is None else timeout
+        self._stretches = timeout is None
         self._period = motion.loop.spec.period
         self._blocked: str | None = None
         self._blocked_tick = 0
@@ -69,6 +79,8 @@ class Attempt:
     def step(self) -> Tick:
         tick = self.motion.step()
         self.ticks += 1
+        if self._stretches:
+            self._timeout += (1 - max(self.motion.pace, 0.0)) * self._period
         if tick.blocked:
             self._blocked = tick.blocked
             self._blocked_tick = self.ticks
@@ -88,8 +100,14 @@ class Attempt:
         return self.motion.over or timed_out
 
     @property
+    def obstacle(self) -> str | None:
+        """What the guard has lately kept the arm from."""
+        lately = (self.ticks - self._blocked_tick) * self._period <= BLOCKED_MEMORY
+        return self._blocked if lately else None
+
+    @property
     def blame(self) -> str:
         """Why the time ran out."""
-        if self._blocked and (self.ticks - self._blocked_tick) * self._period <= BLOCKED_MEMORY:
-            return f"blocked: {self._blocked}"
-        return f"not settled after {self._timeout:g} s"
+        if self.obstacle:
+            return f"blocked: {self.obstacle}"
+        return f"not settled after {self._timeout:.3g} s"

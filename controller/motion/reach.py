@@ -1,57 +1,77 @@
-"""Reaching a goal with a policy: when to move, when to stay, and when it counts as reached."""
+"""Reaching a goal with a policy, by way of a planned route where the policy cannot."""
 
 import math
 from dataclasses import replace
 
 import numpy as np
 
-from ..arm import STAY
 from ..arrays import Flags, Floats, Ints
 from ..geometry.goal import Goal
 from ..loop import Loop
-from ..policy import Policy
+from ..planning.aiming import Aimer
+from ..policy import Policy, steer
+from ..targets.target import as_point
 from ..tick import Tick
+from .detour import MAX_DETOURS, Headway, plan_detour
 from .joint_move import step_along
 from .landing import Landing
-from .motion import Motion
-from .settling import Settling
+from .motion import Attempt, Motion
+from .outcome import Outcome
+from .pursuit import Pursuit
+from .settling import Arrival
+from .stepping import slowed
 from .travel import Travel, unfolding
-
-# As shares of the tolerance. The gap between the first two keeps an arm that has arrived still, and
-# the margin above them covers what the encoders cannot resolve.
-STOP_WITHIN = 0.4
-RESUME_BEYOND = 0.65
-SETTLED_WITHIN = 0.8
-PATIENCE = 1.0  # After this long inside RESUME_BEYOND, getting no nearer is good enough [s].
 
 
 class Reach(Motion):
-    """Unfolds the arm if need be, then has `policy` turn the `free` joints (N,) to `goal`."""
+    """Unfolds the arm if need be, then has `policy` turn the `free` joints (N,) to `goal`.
 
-    def __init__(self, loop: Loop, policy: Policy, free: Flags, goal: Goal) -> None:
+    The tip moves at no more than `speed` [m/s].
+    """
+
+    def __init__(
+        self, loop: Loop, policy: Policy, free: Flags, goal: Goal, speed: float | None = None
+    ) -> None:
         super().__init__(loop)
-        self._policy = policy
+        self.goal = goal
         self.error = math.inf  # As the encoders saw it on the last tick [m].
-        self.settling = Settling(loop.spec.period)
+        self.arrival = Arrival(loop.spec.period)
+        self.detours = 0  # Routes that were planned because the policy was stuck.
+        self.no_way = False  # It is stuck, and has found no route.
+        self._policy = policy
         self._free = free
         self._holds_joints = not free.all()
+        self._speed = speed
         self._may_be_folded = True
         self._unfolding: Travel | None = None
+        self._detour: Travel | None = None
         self._landing: Landing | None = None
+        self._pursuit: Pursuit | None = None
+        self._headway = Headway(loop)
+        self._planned_for = goal
         self._blocked = False  # The guard changed the last move.
-        self._resting = False
-        self._near_ticks = 0
         self.retarget(goal)
 
     def retarget(self, goal: Goal, aim: Floats | None = None) -> None:
         """Go on to another `goal`. For one that moves, give the point to `aim` at [m]."""
         self.goal = goal
         self._aim = goal if aim is None else replace(goal, point=aim)
+        if not self._planned_for.is_like(goal):
+            self._planned_for = goal
+            self.try_afresh()
+        self._pursuit = None if aim is None else self._pursuit or Pursuit(self.loop, self._free)
         # An arm that needs no lag compensation is as ideal as those that policies learn on.
-        if aim is not None or not self.loop.spec.control.compensate:
+        if aim is not None or not (self.loop.spec.control.compensate or goal.oriented):
             self._landing = None
         elif not (self._landing and self._landing.goal.is_like(goal)):
             self._landing = Landing(self.loop, goal, self._free)
+
+    def try_afresh(self) -> None:
+        """Forget any route, and any failure to find one."""
+        self.detours = 0
+        self.no_way = False
+        self._detour = None
+        self._headway.restart()
 
     @property
     def target(self) -> Floats:
@@ -59,32 +79,71 @@ class Reach(Motion):
 
     @property
     def over(self) -> bool:
-        return self.settling.settled
+        return self.arrival.settling.settled or self.no_way
 
     def prepare(self) -> None:
         if self._may_be_folded and self.loop.folded:
-            self._unfolding = unfolding(self.loop)
+            self._unfolding = unfolding(self.loop, self._stride())
         self._may_be_folded = False
         if travel := self._unfolding:
             if not travel.in_the_open:
                 travel.prepare()
             if travel.in_the_open or travel.over:
                 self._unfolding = None
+        elif travel := self._detour:
+            travel.prepare()
+            if travel.over:
+                self._detour = None
+        elif self._headway.stuck and not (self._holds_joints or self.no_way):
+            self._plan_detour()
+        self.straight = bool(
+            self._pursuit and not self._unfolding and self._pursuit.leads(self._aim)
+        )
+
+    def _stride(self) -> float:
+        """For a route [rad]: the largest step that a slow move could often take whole."""
+        spec = self.loop.spec
+        if self._speed is None:
+            return spec.control.max_step
+        return min(4 * self._speed * spec.period / self.loop.chain.reach, spec.control.max_step)
+
+    def _plan_detour(self) -> None:
+        loop, goal = self.loop, self.goal
+        self._headway.restart()
+        if self.detours < MAX_DETOURS:
+            aimer = Aimer(loop.shapes, loop.guard.limits, goal.tolerance, goal.angle_tolerance)
+            self._detour = plan_detour(loop, aimer, goal, self._stride())
+            self.detours += self._detour is not None
+        self.no_way = self._detour is None
 
     def decide(self, observed: Floats) -> tuple[Ints, float]:
+        action, size = self._choose(observed)
+        self.pace = 1.0
+        if self._speed is not None and size:
+            loop = self.loop
+            jacobian = loop.chain.jacobian(loop.observer.observed_frames)
+            whole = loop.spec.control.max_step if self._unfolding or self._detour else size
+            size = slowed(action, size, jacobian, self._speed * loop.spec.period)
+            self.pace = size / whole
+        return action, size
+
+    def _choose(self, observed: Floats) -> tuple[Ints, float]:
         loop = self.loop
-        if self._unfolding:
-            return self._unfolding.decide(observed)
-        if self._holds_joints and not self._resting and (homing := self._homing(observed)):
+        if travel := self._unfolding or self._detour:
+            return travel.decide(observed)
+        if self._holds_joints and not self.arrival.resting and (homing := self._homing(observed)):
             return homing
         aim = self._aim
-        if self._rests(aim.distance(loop.chain, loop.observer.observed_frames) / aim.tolerance):
+        if self._pursuit and self.straight:
+            self.arrival.resting = False
+            return self._pursuit.command(aim)
+        if self.no_way or self.arrival.rests(aim.share(loop.chain, loop.observer.observed_frames)):
             return loop.stay, 0.0
         if landing := self._landing:
             aim = landing.aim(aim)
             if landing.lingers(blocked=self._blocked):
                 return landing.command(aim)
-        return self._policy(np.concatenate([observed, aim.point]))
+        return steer(self._policy, observed, aim, loop.scene)
 
     def _homing(self, observed: Floats) -> tuple[Ints, float] | None:
         """A policy trained on some joints expects the others at home."""
@@ -95,17 +154,29 @@ class Reach(Motion):
             return None
         return step_along(astray, spec.control.max_step, spec.control.min_step)
 
-    def _rests(self, share: float) -> bool:
-        """Whether to stay put, this `share` of the tolerance from the goal."""
-        self._near_ticks = self._near_ticks + 1 if share < RESUME_BEYOND else 0
-        patient = self._near_ticks * self.loop.spec.period < PATIENCE
-        near = STOP_WITHIN if patient and not self._resting else RESUME_BEYOND
-        # Once it has settled, only leaving the tolerance is a reason to move again.
-        self._resting = share < (1.0 if self.over else near)
-        return self._resting
-
     def review(self, tick: Tick) -> None:
+        loop = self.loop
         self._blocked = tick.blocked is not None
-        self.error = self.goal.distance(self.loop.chain, self.loop.observer.frames)
-        near = self.error < (1.0 if self.over else SETTLED_WITHIN) * self.goal.tolerance
-        self.settling.note(in_place=near and self._resting and bool((tick.sent == STAY).all()))
+        self.error = self.goal.distance(loop.chain, loop.observer.frames)
+        share = self.goal.share(loop.chain, loop.observer.frames)
+        self.arrival.note(share, tick.sent)
+        if self._pursuit and self.straight:
+            self._pursuit.review(tick)
+        if share < 1 or self._unfolding or self._detour or self._pursuit:
+            self._headway.restart()
+        else:
+            error = math.hypot(*self.goal.error(loop.chain, loop.observer.frames).tolist())
+            self._headway.note(error, self.pace * loop.spec.period)
+
+    def outcome(self, attempt: Attempt) -> Outcome:
+        """How an `attempt` at this motion ended."""
+        goal, settling = self.goal, self.arrival.settling
+        angle = goal.angle(self.loop.chain, self.loop.observer.frames) if goal.oriented else None
+        ticks = max(attempt.ticks - (settling.ticks if settling.settled else 1), 0)
+        reason = None if settling.settled else attempt.blame
+        if self.no_way and not settling.settled:
+            reason = "no way through" + (f": {attempt.obstacle}" if attempt.obstacle else "")
+        point = as_point(goal.point)
+        return Outcome(
+            point, settling.settled, self.error, ticks, reason, "reach", angle, self.detours
+        )

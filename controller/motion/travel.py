@@ -7,8 +7,8 @@ import numpy as np
 from ..arm import STAY
 from ..arrays import Floats, Ints
 from ..loop import Loop
+from ..planning.route import ROOMY, SPARE, find_route, line, way_out
 from .motion import Motion
-from .route import ROOMY, SPARE, find_route, line, way_out
 
 STUCK_TIME = 1.0  # With no progress, after which the route is planned again [s].
 MAX_PLANS = 4
@@ -98,12 +98,12 @@ class Travel(Motion):
         return STAY + np.sign(error).astype(int) * (np.abs(error) > size / 2), size
 
 
-def unfolding(loop: Loop) -> Travel | None:
+def unfolding(loop: Loop, stride: float) -> Travel | None:
     """The way for a folded arm to its home pose, or failing that to any pose that is clear."""
     loop.pause()
     for pose in (loop.spec.column("home"), loop.observed):
         if clear := way_out(loop.guard, pose):
-            travel = Travel(loop, clear[-1], loop.spec.control.max_step)
+            travel = Travel(loop, clear[-1], stride)
             travel.prepare()
             if not travel.lost:
                 return travel

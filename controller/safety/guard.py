@@ -72,6 +72,20 @@ class Guard:
         parted = self._narrowest_self_gaps(angles) - SCRAPE
         return self._with_self_gaps(parted.clip(self._least[inner], self.shapes.least[inner]))
 
+    def among(self, shapes: Shapes) -> Self:
+        """This guard for the same arm in another scene. Links keep any leave that they have."""
+        guard = copy.copy(self)
+        guard.shapes = shapes
+        guard._least = shapes.least
+        return guard._with_self_gaps(self._least[self.shapes.self_gaps])
+
+    def skimming(self, allowance: float) -> Self:
+        """A guard whose envelope may reach `allowance` [m] into the table. See straight.py."""
+        guard = copy.copy(self)
+        guard._least = self._least.copy()
+        guard._least[self.shapes.table_gaps] = -allowance
+        return guard
+
     def _narrowest_self_gaps(self, angles: Floats) -> Floats:
         shapes = self.shapes
         gaps = shapes.gaps(shapes.chain.frames(angles[None]))

@@ -31,6 +31,7 @@ class Observer:
         frames = chain.frames(reading.angles)
         self.sag = self._sag_under(chain.gravity_torque(frames))  # At rest, from the goal.
         self.observed = reading.angles  # What a policy is shown.
+        self.resting = reading.angles  # Where the joints would stop if the setpoint froze.
         self.frames = frames  # Of the measured angles.
         self.observed_frames = frames
         self.envelope = np.array([reading.angles, reading.angles])  # See `Envelope`.
@@ -57,6 +58,7 @@ class Observer:
             resting = goal + self.sag
             self.observed = angles
             self.observed_frames = self.frames
+        self.resting = resting
         self._offset = resting - setpoint
         self.envelope = self._envelope.update(setpoint, goal, angles, resting, self.sag)
 

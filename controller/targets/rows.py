@@ -2,9 +2,11 @@
 
 import csv
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..errors import InputError
+from .columns import Column, further_columns
+from .target import Target, check_verb
 
 DELIMITERS = ";\t,| "
 AXES = ["x", "y", "z"]
@@ -21,6 +23,7 @@ class Header(NamedTuple):
     width: int
     columns: list[tuple[str, int, int]]  # For x, y and z: its name, place and units per metre.
     delimiters: str
+    further: tuple[Column, ...] = ()
 
 
 NO_HEADER = Header(3, [("x", 0, 1), ("y", 1, 1), ("z", 2, 1)], DELIMITERS)
@@ -35,8 +38,8 @@ class TargetParser:
         self._started = False
         self.doubts: dict[str, str] = {}  # Why rows with this delimiter need a header.
 
-    def parse(self, line: str, number: int) -> list[float] | None:
-        """The target [m] on line `number`, or None if it is no row. Raises InputError."""
+    def parse(self, line: str, number: int) -> Target | None:
+        """The target on line `number`, or None if it is no row. Raises InputError."""
         line = re.sub(r"^[\[(](.*)[\])],?$", r"\1", line.strip(" \r\n")).strip(" ")
         if not line.strip(DELIMITERS + '"'):
             return None
@@ -50,9 +53,9 @@ class TargetParser:
             return None
         if self._header is NO_HEADER and delimiter in self.doubts:
             raise InputError(self.doubts[delimiter])
-        point = _point(cells, self._header)
+        target = _target(cells, self._header)
         self._started = True
-        return point
+        return target
 
     def _take_comment(self, line: str, number: int, cells: list[str]) -> None:
         named_rows = all(place > 0 for _, place, _ in self._header.columns)
@@ -66,7 +69,13 @@ class TargetParser:
 
     def _take_text(self, line: str, number: int) -> bool:
         """Note what a line that is no whole row says of later rows; True if it is no error."""
-        if header := _find_header(line, self._header.delimiters if self._started else DELIMITERS):
+        try:
+            header = _find_header(line, self._header.delimiters if self._started else DELIMITERS)
+        except InputError:
+            self._header = NO_HEADER
+            self._doubt(line, number)
+            raise
+        if header:
             self._header = header
             return True
         if self._started or self._header is not NO_HEADER:
@@ -92,7 +101,7 @@ class TargetParser:
             )
 
 
-def _point(cells: list[str], header: Header) -> list[float]:
+def _target(cells: list[str], header: Header) -> Target:
     if not cells:
         raise InputError("a quote is not closed, or stray. Keep each row on one line.")
     if header is NO_HEADER and len(cells) < len(AXES):
@@ -104,15 +113,22 @@ def _point(cells: list[str], header: Header) -> list[float]:
         )
     if cells[0].lower().rstrip(":") in SUMMARIES:
         raise InputError(f"{cells[0]} sums up the other rows; remove it.")
-    point = []
-    for axis, place, per_metre in header.columns:
-        cell = cells[place]
-        if (value := _number(cell)) is None:
-            raise InputError(f"{axis} = {cell[:40]!r} is not a number.")
-        if per_metre == PER_METRE["mm"] and re.fullmatch(r"\W?[12],\d{3}", cell):
-            raise InputError(f"{axis} = {cell} may be thousands or decimals; drop the comma.")
-        point.append(value / per_metre)
-    return point
+    further: dict[str, Any] = {}
+    for field, place, worth in header.further:
+        if cell := cells[place]:
+            further[field] = cell.lower() if field == "do" else _value(field, cell, worth) * worth
+    check_verb(further.get("do", "reach"))
+    x, y, z = (_value(axis, cells[place], 1 / per) / per for axis, place, per in header.columns)
+    return Target((x, y, z), **further)
+
+
+def _value(name: str, cell: str, worth: float) -> float:
+    """The number in a `cell`, whose unit has that `worth`."""
+    if (value := _number(cell.removesuffix("°") if name.endswith("_deg") else cell)) is None:
+        raise InputError(f"{name} = {cell[:40]!r} is not a number.")
+    if worth == 0.001 and re.fullmatch(r"\W?[1-9],\d{3}", cell):
+        raise InputError(f"{name} = {cell} may be thousands or decimals; drop the comma.")
+    return value
 
 
 def _split(line: str, delimiter: str) -> list[str]:
@@ -161,5 +177,6 @@ def _find_header(line: str, delimiters: str) -> Header | None:
                 columns.append((column[1], place, PER_METRE[column[2] or column[3] or "m"]))
         if sorted(axis for axis, _, _ in columns) == AXES:
             # Only a further column can hold text that another delimiter would split.
-            return Header(len(names), sorted(columns), delimiter if len(names) > 3 else DELIMITERS)
+            allowed = delimiter if len(names) > 3 else DELIMITERS
+            return Header(len(names), sorted(columns), allowed, tuple(further_columns(names)))
     return None

@@ -8,6 +8,7 @@ from ..arrays import Floats
 from ..errors import InputError
 from ..motion.following import Follower
 from .rows import TargetParser
+from .target import Target
 
 CHUNK = 1 << 20  # [bytes]
 MAX_LINE = 1000  # [bytes]
@@ -67,8 +68,10 @@ class TargetStream:
             try:
                 if len(line) > MAX_LINE:
                     raise InputError(f"it is over {MAX_LINE:,} bytes long.")
-                if point := self._parser.parse(line.decode("utf-8-sig", "replace"), self.lines):
-                    newest = point
+                if target := self._parser.parse(line.decode("utf-8-sig", "replace"), self.lines):
+                    if target != Target(target.point):
+                        raise InputError("a stream takes only x, y and z. Give a job as a file.")
+                    newest = target.point
                     number = self.lines
             except InputError as error:
                 newest = None

@@ -1,4 +1,4 @@
-"""The reach task as a learner needs it: open to continuous actions, and able to score a policy."""
+"""An arm's task as a learner needs it: open to continuous actions, and able to score a policy."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from ...controller.arrays import AnyArray, Flags, Floats, Ints
-from ...sim.tasks.reach import ReachVectorEnv
+from ...sim.tasks.arms import ArmVectorEnv
+from ...sim.tasks.reach import ReachTask
 from ..sac.gaussian import GaussianHead
 
 
@@ -22,7 +23,7 @@ class BinnedHead(GaussianHead):
         return three_bins(super().greedy(outputs, xp), xp)
 
 
-class LearnerEnv(ReachVectorEnv):
+class LearnerEnv(ArmVectorEnv[ReachTask]):
     """With `show_setpoint`, observations end with the N setpoints, which no policy may use."""
 
     show_setpoint = False

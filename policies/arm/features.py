@@ -45,6 +45,14 @@ class ReachFeatures:
         self._carried = (links[:, None] >= np.arange(len(lower))).astype(np.float32)
         self._body = max(int((links < len(lower) - spec.tool.links).sum()), 1)
 
+    def inputs(self, observations: Floats) -> dict[str, Floats]:
+        """A task's `observations` as the policy file takes them."""
+        return {"observation": observations}
+
+    def further_inputs(self, count: int) -> dict[str, tuple[Floats, Floats]]:
+        """Inputs besides the observation: `count` samples of each, and its default."""
+        return {}
+
     def _error(self, observation: AnyArray, xp: Any) -> tuple[AnyArray, AnyArray, AnyArray]:
         count = self.chain.count
         frames = self.chain.frames(observation[:, :count], xp)
@@ -74,28 +82,18 @@ class ReachFeatures:
         arm = target[..., None] - origins
         swing = cross(axes, arm)
         jacobian = swing - cross(axes, error[..., None])
-        gain = _dot(jacobian, ahead, xp)
-        # Where the tip would stray if every joint simply did what helps it most.
-        stray = product(jacobian, xp.tanh(gain * (4 * scale))[..., None], xp)
-        stray = stray / (_length(stray, xp)[..., None] + 0.002 / scale)
-        stray = stray - ahead * _dot(stray, ahead, xp)[..., None]
         levers = xp.asarray(2 / self._levers)
         parts = [
             (angles - xp.asarray(self._middle)) * xp.asarray(2 / self._half_range),
             # In the first link's frame, so that what is learned holds whichever way the arm faces.
             xp.reshape(product(vectors, frames[:, :, 4:7], xp), (-1, 9)),
             xp.log(distance * scale + 0.005) * 0.5 + 1,
-            gain * levers,
-            gain / (_length(jacobian, xp) + 0.01 / scale),
-            _dot(jacobian, stray, xp) * (levers * 3),
-            (origins[:, 2, 2:] - float(self._centre[2])) * scale,
+            *self._gains(jacobian, ahead, xp),
+            *self._body_features(frames, target, swing, xp),
         ]
 
-        # For the ball and each box: how near the arm is, and which way each joint takes it clear.
-        centres = chain.locate(frames, self._spheres, xp)
-        away = centres[..., : self._body] - target[..., None]
-        nearness, push = self._repel(away, self.spec.workspace.ball_radius, self._body, xp)
-        parts += [nearness, xp.tanh(_dot(swing, self._borne(push, self._body, xp), xp) * levers)]
+        # For each box: how near the arm is, and which way each joint takes it clear.
+        centres = chain.locate(frames, self._spheres, xp) if self.spec.keep_out else None
         for box in self.spec.keep_out:
             lower, upper = (
                 xp.asarray(np.array(at, np.float32)[:, None]) for at in (box.lower, box.upper)
@@ -105,13 +103,39 @@ class ReachFeatures:
             moment = self._borne(cross(centres, push), every, xp)
             moment = moment - cross(origins, self._borne(push, every, xp))
             sides = box_offsets(xp.stack([target, target - error], axis=-1), box, np.float32, xp)
-            parts += [nearness, xp.tanh(_dot(axes, moment, xp) * levers)]
+            parts += [nearness, xp.tanh(dot(axes, moment, xp) * levers)]
             parts.append(xp.tanh(xp.reshape(sides, (-1, 6)) * (2 * scale)))
         if self.landing:
             parts += self._landing(error, distance, axes, arm, jacobian, swing, xp)
         if observation.shape[1] > count + 3:
             parts += self._hints(error, distance, jacobian, observation[:, count + 3 :] - angles)
         return xp.concat(parts, axis=1)
+
+    def _gains(self, jacobian: AnyArray, ahead: AnyArray, xp: Any) -> list[AnyArray]:
+        """What each joint does along the unit error `ahead`, and across it."""
+        scale = 2 / self.chain.reach
+        gain = dot(jacobian, ahead, xp)
+        # Where the tip would stray if every joint simply did what helps it most.
+        stray = product(jacobian, xp.tanh(gain * (4 * scale))[..., None], xp)
+        stray = stray / (length(stray, xp)[..., None] + 0.002 / scale)
+        stray = stray - ahead * dot(stray, ahead, xp)[..., None]
+        levers = xp.asarray(2 / self._levers)
+        return [
+            gain * levers,
+            gain / (length(jacobian, xp) + 0.01 / scale),
+            dot(jacobian, stray, xp) * (levers * 3),
+        ]
+
+    def _body_features(
+        self, frames: AnyArray, target: AnyArray, swing: AnyArray, xp: Any
+    ) -> list[AnyArray]:
+        """The joints' heights, how near the body is to the target, and who takes it clear."""
+        chain = self.chain
+        heights = chain.origins(frames, xp)[:, 2, 2:] - float(self._centre[2])
+        away = chain.locate(frames, self._spheres[:, : self._body], xp) - target[..., None]
+        nearness, push = self._repel(away, self.spec.workspace.ball_radius, self._body, xp)
+        relief = dot(swing, self._borne(push, self._body, xp), xp) * xp.asarray(2 / self._levers)
+        return [heights * (2 / chain.reach), nearness, xp.tanh(relief)]
 
     def _landing(
         self,
@@ -126,13 +150,13 @@ class ReachFeatures:
         """`arm` leads from each joint to the target; it and the next two are (batch, 3, N)."""
         scale, error = 2 / self.chain.reach, error[..., None]
         # Half the turn by which each joint alone would point the tip at the target.
-        sine, cosine = _dot(jacobian, error, xp), _dot(jacobian, swing, xp) + 0.01 / scale**2
+        sine, cosine = dot(jacobian, error, xp), dot(jacobian, swing, xp) + 0.01 / scale**2
         turn = xp.atan(sine / (xp.sqrt(sine * sine + cosine * cosine) + cosine + TINY))
         # What no turn of a joint can mend: the error away from it, and along its axis.
-        stretch = (_length(arm, xp) - _length(arm - error, xp))[:, 1:]
-        along, half_way = _dot(axes, error, xp), (distance + 2e-4 / scale) * 0.5
+        stretch = (length(arm, xp) - length(arm - error, xp))[:, 1:]
+        along, half_way = dot(axes, error, xp), (distance + 2e-4 / scale) * 0.5
         # How alike each two joints move the tip, which decides the moves that cancel sideways.
-        alike = _dot(jacobian[..., None], jacobian[:, :, None], xp)
+        alike = dot(jacobian[..., None], jacobian[:, :, None], xp)
         return [
             turn[:, self._useful] * 3,
             stretch * (2.5 * scale),
@@ -147,28 +171,35 @@ class ReachFeatures:
     ) -> list[Floats]:
         """The error that will be left after a tick of coasting: who can mend it, and its size."""
         left = error[..., None] - product(jacobian, (in_flight * self._coasted)[..., None])
-        length, floor = _length(left, np), 0.001 * self.chain.reach
-        gain = _dot(jacobian, left, np) / (length + TINY)
-        return [gain * (2 / self._levers), np.log((length + floor) / (distance + floor)) * 2]
+        size, floor = length(left, np), 0.001 * self.chain.reach
+        gain = dot(jacobian, left, np) / (size + TINY)
+        return [gain * (2 / self._levers), np.log((size + floor) / (distance + floor)) * 2]
 
     def _repel(
         self, away: AnyArray, radius: float, count: int, xp: Any
     ) -> tuple[AnyArray, AnyArray]:
         """From offsets (batch, 3, count) of the first spheres: nearness, and a push on each."""
-        length = _length(away, xp) + TINY
-        gap = xp.maximum(length - xp.asarray(self._radii[:count] + radius), 0.0)
+        apart = length(away, xp) + TINY
+        gap = xp.maximum(apart - xp.asarray(self._radii[:count] + radius), 0.0)
         weight = xp.exp(gap * (-1 / (FELT_WITHIN * self.chain.reach)))
-        return xp.max(weight, axis=1, keepdims=True) * 3, away * (weight / length)[:, None, :]
+        return xp.max(weight, axis=1, keepdims=True) * 3, away * (weight / apart)[:, None, :]
 
     def _borne(self, values: AnyArray, count: int, xp: Any) -> AnyArray:
         """Sum (batch, 3, count) over the spheres that each joint carries: (batch, 3, N)."""
         return self.chain.locate(values, self._carried[:count], xp)
 
 
-def _length(vectors: AnyArray, xp: Any) -> AnyArray:
-    return xp.sqrt(_dot(vectors, vectors, xp))
+class RawFeatures(ReachFeatures):
+    """The observation as it is."""
+
+    def __call__(self, observation: AnyArray, xp: Any = np) -> AnyArray:
+        return observation
 
 
-def _dot(a: AnyArray, b: AnyArray, xp: Any) -> AnyArray:
+def length(vectors: AnyArray, xp: Any) -> AnyArray:
+    return xp.sqrt(dot(vectors, vectors, xp))
+
+
+def dot(a: AnyArray, b: AnyArray, xp: Any) -> AnyArray:
     """(batch, 3, K) · (batch, 3, K) → (batch, K)."""
     return xp.sum(a * b, axis=1)

@@ -1,10 +1,8 @@
-"""SAC set up for the reach task."""
+"""SAC set up for an arm's tasks."""
 
 import math
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Any
 
 import msgspec
 import numpy as np
@@ -15,7 +13,9 @@ from ...controller.arrays import AnyArray, Floats
 from ...controller.description.migration import migrate
 from ...controller.description.spec import ArmSpec
 from ...controller.errors import InputError
-from ...controller.motion.reach import STOP_WITHIN
+from ...controller.motion.settling import STOP_WITHIN
+from ...sim.tasks.poses import PoseTask
+from ...sim.tasks.reach import ReachTask
 from ...sim.tasks.reward import Reward, Transition
 from ..checkpoint import State
 from ..export.reach import export_reach
@@ -24,8 +24,9 @@ from ..sac.heads import CategoricalHead
 from ..sac.trainer import Trainer
 from .curriculum import Unfreezing
 from .environment import BinnedHead, LearnerEnv
-from .features import ReachFeatures
+from .features import RawFeatures, ReachFeatures
 from .migration import from_format_1
+from .pose_features import PoseFeatures
 from .relabel import Hindsight
 from .settings import ReachSettings
 
@@ -37,18 +38,12 @@ TRAINING_POOL, SCORING_POOL = 0, 1  # Seeds of the starts and targets that episo
 LANDING_PACE = 0.8  # Of the step, since motion in flight covers part of the way.
 
 
-class _Inputs(ReachFeatures):
-    """The features or the raw observation, then whatever scaling the trainer applies."""
-
-    def __init__(
-        self, spec: ArmSpec, kind: str | None, then: Callable[..., AnyArray] | None = None
-    ) -> None:
-        super().__init__(spec, landing=kind == "landing")
-        self._raw, self._then = kind == "raw", then
-
-    def __call__(self, observation: AnyArray, xp: Any = np) -> AnyArray:
-        features = observation if self._raw else super().__call__(observation, xp)
-        return self._then(features, xp) if self._then else features
+def _features_for(spec: ArmSpec, settings: ReachSettings) -> ReachFeatures:
+    if settings.task == "all":
+        return PoseFeatures(spec)
+    if settings.features == "raw":
+        return RawFeatures(spec)
+    return ReachFeatures(spec, landing=settings.features == "landing")
 
 
 def _paced_for(spec: ArmSpec, settings: ReachSettings) -> ArmSpec:
@@ -72,7 +67,7 @@ class ReachLearner(Trainer):
         self._arm_as_loaded = spec
         spec = _paced_for(spec, settings)
         self.spec, self.run_settings, count = spec, settings, len(spec.joints)
-        self.inputs = _Inputs(spec, settings.features)
+        self.inputs = _features_for(spec, settings)
         wrist = int(np.flatnonzero(self.inputs.moves_tip).max(initial=0))
         if settings.first_joint > wrist:
             raise InputError(
@@ -111,7 +106,14 @@ class ReachLearner(Trainer):
         run = self.run_settings
         tolerance = HIT_SHARES[run.features or "geometry"] * self.spec.control.tolerance
         free = range(first_joint, len(self.spec.joints))
-        return LearnerEnv(arms, self.spec, run.sim, run.servos, reward, tolerance, free, pool)
+        if run.task == "all":
+            # Such a policy is told of the arm file's boxes when it runs, as of any other.
+            spec = replace(self.spec, keep_out=())
+            task: ReachTask = PoseTask(spec, arms, reward, tolerance)
+        else:
+            spec = self.spec
+            task = ReachTask(spec, arms, reward, tolerance)
+        return LearnerEnv(task, arms, spec, run.sim, run.servos, free, pool)
 
     def _watch_reward(self, step: Transition) -> Floats:
         self._transition = step
@@ -146,9 +148,8 @@ class ReachLearner(Trainer):
         """The policy file, with `training` as its account of how it was made."""
         if not self.env.free.all():
             training = {**training, "free": np.flatnonzero(self.env.free).tolist()}
-        inputs = _Inputs(self.spec, self.run_settings.features, self.scaled)
-        free = self.env.free & inputs.moves_tip
-        return export_reach(self.sac.actor, self.head, inputs, free, training)
+        free = self.env.free & self.inputs.moves_tip
+        return export_reach(self.sac.actor, self.head, self.inputs, self.scaled, free, training)
 
     def state(self) -> State:
         return super().state() | {

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,23 +18,32 @@ from .graph import Graph, Symbol
 TEST_VECTORS = 8
 NUDGE = 1e-3  # Outputs that change this little must not change a test vector's action.
 
-# Both take an array with the batch first, and the array namespace to work in.
-Before = Callable[[AnyArray, Any], AnyArray]
-After = Callable[[AnyArray, AnyArray, Any], Mapping[str, AnyArray]]  # Also gets the observation.
+# Both take an array with the batch first, the array namespace, and any further inputs by name.
+Before = Callable[..., AnyArray]
+After = Callable[..., Mapping[str, AnyArray]]  # Also gets the observation, after the first.
 
 
 def export_actor(
-    actor: Networks, before: Before, after: After, samples: Floats, metadata: Mapping[str, Any]
+    actor: Networks,
+    before: Before,
+    after: After,
+    samples: Floats,
+    metadata: Mapping[str, Any],
+    further: Mapping[str, tuple[Floats, Floats]] | None = None,
 ) -> bytes:
     """Return the ONNX file of observation → `before` → actor → `after`.
 
     The file is checked against torch on `samples` (float32 observations, batch first), and some
-    of them go into its metadata as test vectors.
+    of them go into its metadata as test vectors. Each `further` input has samples and a default.
     """
+    further = further or {}
     graph = Graph(samples)
-    traced = _perceptron(before(graph.observation, graph), actor.layers())
-    model = graph.model(after(traced, graph.observation, graph))
+    symbols = {name: graph.optional(name, *values) for name, values in further.items()}
+    traced = _perceptron(before(graph.observation, graph, **symbols), actor.layers())
+    model = graph.model(after(traced, graph.observation, graph, **symbols))
 
+    given = {name: values for name, (values, _) in further.items()}
+    before, after = partial(before, **given), partial(after, **given)
     reference = Networks(1, actor.sizes, torch.Generator(), torch.float32)
     reference.weights.copy_(actor.weights)
     outputs = reference(torch.from_numpy(before(samples, np)).T)[0].T.numpy()
@@ -43,8 +53,8 @@ def export_actor(
         for nudge in NUDGE * np.concatenate([np.eye(outputs.shape[1]), -np.eye(outputs.shape[1])]):
             same = after(outputs + nudge, samples, np)["action"] == expected["action"]
             clear &= same.reshape(len(samples), -1).all(axis=1)
-    vectors = {name: value[clear] for name, value in {"observation": samples, **expected}.items()}
-    return finish_model(model, vectors, metadata)
+    vectors = {"observation": samples, **given, **expected}
+    return finish_model(model, {name: value[clear] for name, value in vectors.items()}, metadata)
 
 
 def finish_model(
@@ -52,7 +62,9 @@ def finish_model(
 ) -> bytes:
     """Check that `model` turns the vectors' observations into their outputs; add the metadata."""
     kept = {name: values[:TEST_VECTORS].tolist() for name, values in vectors.items()}
-    facts = {"format": POLICY_FORMAT, **metadata, "test_vectors": kept}
+    # Format 2 is a file with further inputs.
+    version = POLICY_FORMAT if len(model.graph.input) > 1 else 1
+    facts = {"format": version, **metadata, "test_vectors": kept}
     onnx.helper.set_model_props(model, {METADATA_KEY: json.dumps(facts)})
     data = model.SerializeToString()
     if not reproduces(open_session(data), vectors):

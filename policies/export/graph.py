@@ -69,9 +69,21 @@ class Graph:
 
     def __init__(self, samples: Any) -> None:
         self.observation = Symbol(self, "observation", samples[:2])
+        self._inputs = [_describe("observation", self.observation)]
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
         self._known: dict[object, Symbol] = {}  # What is asked for twice is computed once.
+
+    def optional(self, name: str, samples: Any, default: Any) -> Symbol:
+        """A further input, which is `default` where it is not given. Only its last axis is fixed.
+
+        `default` has a batch of one, so nothing may rely on this input for the batch's size.
+        """
+        sizes = [f"{name}_{axis}" for axis in range(default.ndim - 1)]
+        kind = helper.np_dtype_to_tensor_dtype(default.dtype)
+        self._inputs.append(helper.make_tensor_value_info(name, kind, [*sizes, default.shape[-1]]))
+        self._constants.append(numpy_helper.from_array(default, name))
+        return Symbol(self, name, samples[:2])
 
     def asarray(self, values: Any) -> Symbol:
         if isinstance(values, Symbol):
@@ -117,6 +129,9 @@ class Graph:
     sum = partialmethod(_reduce, "ReduceSum", np.sum)
     max = partialmethod(_reduce, "ReduceMax", np.max)
 
+    def permute_dims(self, x: Symbol, axes: tuple[int, ...]) -> Symbol:
+        return self.node("Transpose", [x], x.example.transpose(axes), perm=axes)
+
     def argmax(self, x: Symbol, axis: int) -> Symbol:
         return self.node("ArgMax", [x], x.example.argmax(axis), axis=axis, keepdims=0)
 
@@ -149,19 +164,19 @@ class Graph:
 
     def model(self, outputs: Mapping[str, Symbol]) -> onnx.ModelProto:
         """The graph from `observation` to `outputs`, each with a batch as its first axis."""
-
-        def describe(name: str, x: Symbol) -> onnx.ValueInfoProto:
-            kind = helper.np_dtype_to_tensor_dtype(x.example.dtype)
-            return helper.make_tensor_value_info(name, kind, ["batch", *x.example.shape[1:]])
-
         graph = helper.make_graph(
             self._nodes + [helper.make_node("Identity", [x.name], [n]) for n, x in outputs.items()],
             "policy",
-            [describe("observation", self.observation)],
-            [describe(name, x) for name, x in outputs.items()],
+            self._inputs,
+            [_describe(name, x) for name, x in outputs.items()],
             self._constants,
         )
         opsets = [helper.make_opsetid("", OPSET)]
         return helper.make_model(
             graph, opset_imports=opsets, ir_version=IR_VERSION, producer_name="armlet"
         )
+
+
+def _describe(name: str, x: Symbol) -> onnx.ValueInfoProto:
+    kind = helper.np_dtype_to_tensor_dtype(x.example.dtype)
+    return helper.make_tensor_value_info(name, kind, ["batch", *x.example.shape[1:]])

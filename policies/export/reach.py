@@ -1,6 +1,6 @@
 """A trained reach actor as a policy file."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import msgspec
@@ -32,19 +32,28 @@ def sample_observations(spec: ArmSpec) -> Floats:
 
 
 def export_reach(
-    actor: Networks, head: Head, features: ReachFeatures, free: Flags, training: Mapping[str, Any]
+    actor: Networks,
+    head: Head,
+    features: ReachFeatures,
+    scaled: Callable[[AnyArray, Any], AnyArray],
+    free: Flags,
+    training: Mapping[str, Any],
 ) -> bytes:
-    """The policy file. Joints that are not `free` always stay."""
+    """The policy file. The actor takes `scaled` features. Joints that are not `free` stay."""
     spec = features.spec
 
-    def command(outputs: AnyArray, observation: AnyArray, xp: Any) -> dict[str, AnyArray]:
+    def seen(observation: AnyArray, xp: Any, **further: AnyArray) -> AnyArray:
+        return scaled(features(observation, xp, **further), xp)
+
+    def command(
+        outputs: AnyArray, observation: AnyArray, xp: Any, **further: AnyArray
+    ) -> dict[str, AnyArray]:
         action = head.greedy(outputs, xp)
         if not free.all():
             action = (action - STAY) * xp.asarray(free.astype(np.int64)) + STAY
-        return {
-            "action": action,
-            "step": step_size(spec.control, features.distance(observation, xp), xp),
-        }
+        distance = features.distance(observation, xp, **further)
+        return {"action": action, "step": step_size(spec.control, distance, xp)}
 
     metadata = reach_metadata(spec, training)
-    return export_actor(actor, features, command, sample_observations(spec), metadata)
+    samples = sample_observations(spec)
+    return export_actor(actor, seen, command, samples, metadata, features.further_inputs(SAMPLES))

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from ...controller.arrays import Flags, Floats
 from ...controller.description.spec import ArmSpec
@@ -23,8 +22,8 @@ class Contacts(NamedTuple):
 class BatchedSimulator:
     """`count` arms that follow their goals as the servo model says.
 
-    `figures` replaces the arm file's servo figures, and may differ from arm to arm. `dtype` is
-    that of the geometry.
+    `figures` replaces the arm file's servo figures, and may differ from arm to arm. `shapes`
+    replace its full geometry.
     """
 
     def __init__(
@@ -33,10 +32,10 @@ class BatchedSimulator:
         count: int = 1,
         figures: Figures | None = None,
         substep: float = SUBSTEP,
-        dtype: DTypeLike = np.float64,
+        shapes: Shapes | None = None,
     ) -> None:
         self.spec, self.count = spec, count
-        self.shapes = Shapes(spec, dtype)
+        self.shapes = shapes or Shapes(spec)
         self.chain = self.shapes.chain
         self.angles: Floats = np.tile(spec.column("home"), (count, 1))  # True angles [rad].
         self.servos = Servos(figures or Figures.of(spec), self.angles, substep)

@@ -4,11 +4,11 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from ...controller.arrays import Flags, Floats
 from ...controller.description.spec import ArmSpec
 from ...controller.errors import InputError
+from ...controller.geometry.collision import Shapes
 from ...controller.geometry.kinematics import GRAVITY
 from ...controller.servos.model import SUBSTEP, Figures, Rows
 from .batched import BatchedSimulator, Contacts
@@ -29,9 +29,9 @@ class BulletSimulator(BatchedSimulator):
         count: int = 1,
         figures: Figures | None = None,
         substep: float = SUBSTEP,
-        dtype: DTypeLike = np.float64,
+        shapes: Shapes | None = None,
     ) -> None:
-        super().__init__(spec, count, figures, substep, dtype)
+        super().__init__(spec, count, figures, substep, shapes)
         self.world = world = World()
         world.setGravity(0, 0, -GRAVITY)
         world.setPhysicsEngineParameter(

@@ -13,11 +13,13 @@ from ...controller.arm import STAY
 from ...controller.arrays import Flags, Floats, Ints
 from ...controller.description.spec import ArmSpec
 from ...controller.errors import InputError
+from ...controller.geometry.collision import Shapes
 from ...controller.motion.stepping import step_size
 from ...controller.safety.guard import Guard
 from ...controller.servos.compensation import Compensator
 from ...controller.servos.model import SUBSTEP
 from ..physics.servo_draws import ideal_servos, randomised_figures
+from ..physics.thinning import telling_pairs
 from ..plant import SIMULATORS, Physics
 from .starts import draw_starts
 from .task import Moved, Task
@@ -71,7 +73,7 @@ class ArmVectorEnv(VectorEnv[Floats, Ints, Any], Generic[SomeTask]):
             num_envs,
             varied if servos == "randomised" else None,
             spec.period / self._substeps,
-            np.float32,
+            Shapes(spec, np.float32, pairs=telling_pairs(spec)),
         )
         self.shapes, self.chain = self.simulator.shapes, self.simulator.chain
         self.guard = Guard(self.shapes)
@@ -126,8 +128,8 @@ class ArmVectorEnv(VectorEnv[Floats, Ints, Any], Generic[SomeTask]):
         share = np.maximum(offset / self._room_above, offset / self._room_below)
         return np.einsum("ij,ij->i", share, share)
 
-    def _move(self, actions: Ints) -> Flags:
-        """Step the setpoints through the guard; return which arms it kept off something."""
+    def _move(self, actions: Ints) -> tuple[Ints, Flags]:
+        """Step the setpoints through the guard; return the moves, and which arms it held back."""
         guard, size = self.guard, step_size(self.arm.control, self.task.distance)[:, None]
         move = (actions - STAY) * self.free
         move = guard.limits.allowed(self.setpoint, self.simulator.angles, move, size)
@@ -140,13 +142,15 @@ class ArmVectorEnv(VectorEnv[Floats, Ints, Any], Generic[SomeTask]):
                 pose, pose, np.stack([pose, pose]), move[blocked] + STAY, size[blocked, 0]
             )
             move[blocked], size[blocked, 0] = verdict.action - STAY, verdict.size
+        obstructed = self.task.obstructs(ahead)
+        move[obstructed] = 0
         self.setpoint += move * size
-        return blocked
+        return move, blocked | obstructed
 
     def advance(self, actions: Ints) -> tuple[Floats, Floats, Flags, Flags, Flags]:
         """One tick with no reset: observation, reward, terminated, truncated and success."""
         simulator, strain = self.simulator, self._strain()
-        blocked = self._move(actions)
+        move, blocked = self._move(actions)
         simulator.weigh()
         simulator.advance(self.setpoint, self._substeps)
         frames, self.observed = simulator.frames, simulator.angles.copy()
@@ -158,7 +162,7 @@ class ArmVectorEnv(VectorEnv[Floats, Ints, Any], Generic[SomeTask]):
 
         crashed = touches.table | touches.itself | touches.keep_out
         strained = self._strain() - strain
-        moved = Moved(self.observed, frames, strained, crashed, touches.body, blocked)
+        moved = Moved(self.observed, frames, strained, crashed, touches.body, blocked, move)
         reward, terminated, success = self.task.judge(moved)
         self._ticks += 1
         truncated = ~terminated & (self._ticks * self.arm.period >= TIME_LIMIT - 1e-9)

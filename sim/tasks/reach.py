@@ -11,7 +11,9 @@ from ...controller.arrays import Flags, Floats, Ints
 from ...controller.description.arm_file import DEFAULT_ARM, load_arm
 from ...controller.description.spec import ArmSpec
 from ...controller.geometry.collision import Shapes
+from ...controller.geometry.facing import Facing
 from ...controller.geometry.workspace import draw_targets
+from ..physics.thinning import telling_pairs
 from ..plant import Physics
 from .arms import ArmVectorEnv, Info, ServoChoice
 from .reward import Reward, RewardWeights, Transition
@@ -46,19 +48,13 @@ class ReachTask:
     ) -> None:
         self.reward = reward or RewardWeights()
         self.tolerance: Floats | float = tolerance or spec.control.tolerance
-        self.shapes = Shapes(spec, np.float32)
-        self.chain = chain = self.shapes.chain
+        self.shapes = Shapes(spec, np.float32, pairs=telling_pairs(spec))
+        self.chain = self.shapes.chain
         self.target: Floats = np.zeros((arms, 3))
         self.bound = np.full(3, np.abs([spec.workspace.lower, spec.workspace.upper]).max())
         self._standing = Standing(np.zeros(arms), np.zeros(arms))
-        self._first_joint = spec.joints[0]
+        self._facing = Facing(spec)
         self._clearance = spec.control.clearance
-
-        # The first joint faces wherever the tip lies at home.
-        at_home = chain.frames(spec.column("home"))
-        axis = chain.axes(at_home)[:, 0]
-        aside = np.cross(axis, chain.tip_of(at_home) - self._first_joint.xyz)
-        self._heading = np.stack([np.cross(aside, axis), aside], axis=1)
 
     @property
     def distance(self) -> Floats:
@@ -69,12 +65,19 @@ class ReachTask:
 
     def begin(self, rows: Ints, angles: Floats, rng: np.random.Generator) -> None:
         frames = self.chain.frames(angles)
-        options = self._targets[rng.integers(len(self._targets), size=(REDRAWS, len(rows)))]
-        clear = self.shapes.body_gap(frames, options) > 0
-        self.target[rows] = options[clear.argmax(axis=0), np.arange(len(rows))]
+        self.target[rows] = self.draw_points(frames, rng)
         standing = self.standing(angles, frames, self.target[rows])
         self._standing.distance[rows] = standing.distance
         self._standing.bearing[rows] = standing.bearing
+
+    def draw_points(self, frames: Floats, rng: np.random.Generator) -> Floats:
+        """A target [m] for each arm at `frames`, which its body does not touch."""
+        options = self._targets[rng.integers(len(self._targets), size=(REDRAWS, len(frames)))]
+        clear = self.shapes.body_gap(frames, options) > 0
+        return options[clear.argmax(axis=0), np.arange(len(frames))]
+
+    def obstructs(self, frames: Floats) -> Flags:
+        return np.zeros(len(frames), dtype=bool)
 
     def observe(self) -> Floats:
         return self.target
@@ -85,10 +88,12 @@ class ReachTask:
 
     def standing(self, angles: Floats, frames: Floats, targets: Floats) -> Standing:
         distance = np.linalg.norm(self.chain.tip_of(frames) - targets, axis=1)
-        ahead, aside = ((targets - self._first_joint.xyz) @ self._heading).T
+        return Standing(distance, self.bearing(angles, targets))
+
+    def bearing(self, angles: Floats, targets: Floats) -> Floats:
         # Not wrapped: the short way round may lead through the joint's limit.
-        askew = np.arctan2(aside, ahead) - (angles[:, 0] - self._first_joint.home)
-        return Standing(distance, np.maximum(np.abs(askew) - FACING_WITHIN, 0))
+        askew = self._facing.first_angle(targets) - angles[:, 0]
+        return np.maximum(np.abs(askew) - FACING_WITHIN, 0)
 
     def transition(
         self, before: Standing, moved: Moved, targets: Floats
@@ -113,8 +118,11 @@ class ReachTask:
         body = 1 - self.shapes.body_gap(frames, targets) / room
         # Real servos make the guard slow an arm that skims things, so come in at an angle.
         headroom = np.minimum(APPROACH_SLOPE * distance, 1.5 * room) + 1e-6
-        outside = self.shapes.outer_gaps(frames).min(axis=-1, initial=np.inf) - self._clearance
+        outside = self._outer_gap(frames) - self._clearance
         return np.maximum(body, 0) ** 2 + (1 - outside / headroom).clip(0, 1) ** 2
+
+    def _outer_gap(self, frames: Floats) -> Floats:
+        return self.shapes.outer_gaps(frames).min(axis=-1, initial=np.inf)
 
     def state(self) -> dict[str, Any]:
         distance, bearing = self._standing

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from ...controller.arrays import Flags, Floats
+from ...controller.arrays import Flags, Floats, Ints
 
 NEAR = 0.0025  # In reaches. Nearer than about this, the log term stops growing.
 
@@ -23,6 +23,9 @@ class Transition(NamedTuple):
     table: Flags  # A link touched the table, another link or a keep-out box.
     body: Flags  # The body touched the target.
     blocked: Flags  # The guard had to keep the arm off something.
+    # The next two are 0 on the task `reach`.
+    guided: Floats | float = 0.0  # Gained towards the angles that a pose was drawn from [rad].
+    reversed: Ints | int = 0  # How many joints turned against their last move.
 
     @property
     def ended(self) -> Flags:
@@ -45,6 +48,8 @@ class RewardWeights(Struct, frozen=True, forbid_unknown_fields=True):
     body: float = -40.0
     blocked: float = -6.0
     tick: float = -0.1
+    guide: float = 4.0  # Or the arm heads for a pose by a way that ends at a joint's limit.
+    reversal: float = -0.2
 
     def __call__(self, step: Transition) -> Floats:
         return (
@@ -58,4 +63,6 @@ class RewardWeights(Struct, frozen=True, forbid_unknown_fields=True):
             + self.body * step.body
             + self.blocked * step.blocked
             + self.tick
+            + self.guide * step.guided
+            + self.reversal * step.reversed
         )

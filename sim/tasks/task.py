@@ -16,6 +16,7 @@ class Moved(NamedTuple):
     crashed: Flags  # A link touched the table, another link or a keep-out box.
     body: Flags  # A link other than the tool's touched the target.
     blocked: Flags  # The guard had to keep the arm off something.
+    move: Ints | None = None  # What each joint was sent: −1, 0 or 1.
 
 
 class Task(Protocol):
@@ -33,6 +34,9 @@ class Task(Protocol):
 
     def begin(self, rows: Ints, angles: Floats, rng: np.random.Generator) -> None:
         """Draw a goal for each of the arms `rows`, which stand at `angles` [rad]."""
+
+    def obstructs(self, frames: Floats) -> Flags:
+        """Which arms may not go on to `frames`, for obstacles that only the task knows."""
 
     def observe(self) -> Floats:
         """What follows the angles in each arm's observation."""

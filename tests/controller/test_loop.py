@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import armlet
 from armlet import InputError, Loop, Reacher, SafetyStop, load_arm, load_policy
-from armlet.app.evaluate.evaluation import evaluation_targets
+from armlet.app.evaluate.trials import draw_trials
 from armlet.app.evaluate.scoring import score
 from armlet.app.evaluate.soak import soak
 from armlet.controller.description.spec import KeepOut
@@ -58,7 +58,7 @@ def test_compensation_settles_on_servos_unlike_the_arm_file(desk7, servo):
         "",
         desk7,
         "batched",
-        evaluation_targets(desk7, 15, 0),
+        draw_trials(desk7, 15, 0),
         0.005,
         truth=truth,
     )
@@ -68,7 +68,7 @@ def test_compensation_settles_on_servos_unlike_the_arm_file(desk7, servo):
 
 def test_raw_encoders_do_not_settle(desk7):
     raw = replace(desk7, control=replace(desk7.control, compensate=False))
-    result = score(load_policy("desk7"), "", raw, "batched", evaluation_targets(desk7, 6, 0))
+    result = score(load_policy("desk7"), "", raw, "batched", draw_trials(desk7, 6, 0))
     assert result.summary()["success"] <= 0.5
 
 
@@ -236,7 +236,7 @@ def test_the_runtime_imports_nothing_heavy():
 @pytest.mark.parametrize("name", ["desk7", "iiwa", "panda", "so101"])
 def test_every_pretrained_policy_reaches(name):
     spec = load_arm(name)
-    result = score(load_policy(name), name, spec, "batched", evaluation_targets(spec, 20, 0))
+    result = score(load_policy(name), name, spec, "batched", draw_trials(spec, 20, 0))
     assert result.summary()["success"] >= 0.95
 
 

@@ -10,7 +10,7 @@ from armlet import Loop, Reacher, load_arm, load_policy
 from armlet.controller.description.spec import KeepOut
 from armlet.controller.geometry.collision import Shapes
 from armlet.controller.motion.joint_move import step_along
-from armlet.controller.motion.route import find_route, line
+from armlet.controller.planning.route import find_route, line
 from armlet.controller.safety.guard import Guard
 from armlet.sim.plant import Plant
 from armlet.sim.sim_arm import SimArm

@@ -1,0 +1,78 @@
+"""Keeping the measured angles on a pose that moves, with left, stay and right."""
+
+import numpy as np
+
+from ..arm import STAY
+from ..arrays import Floats, Ints
+from ..geometry.goal import TURN_LEVER
+from ..loop import Loop
+from ..servos.compensation import MODEL_SUBSTEP
+from ..servos.model import FRICTION, Figures, Servos
+from ..tick import Tick
+from .stepping import nearest_step
+
+TRIM_TIME = 0.3  # Time constant with which a joint's shortfall is made up [s].
+REVERSAL = 0.002  # Friction is taken to change sides over this much of a turn [rad].
+# What an error costs, beside one that takes the tip off its line.
+ALONG_WEIGHT = 0.4  # One along the line.
+ANGLE_WEIGHT = 0.2  # One in the tool's orientation.
+LOOSE_WEIGHT = 1.5
+JOINT_WEIGHT = 0.03  # Any joint's own, in reaches a radian.
+
+
+class Tracker:
+    """Sends each joint the pose, a push against its friction, and what it still falls short by.
+
+    The shortfall is measured against a model servo. `Loop.observed` learns it slowly while a joint
+    moves, since a fast move mostly shows the model's errors. A slow and steady one does not.
+    """
+
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
+        period = loop.spec.period
+        self._figures = figures = Figures.of(loop.spec)
+        self._substeps = int(np.ceil(period / MODEL_SUBSTEP - 1e-9))
+        self._gain = -np.expm1(-period / TRIM_TIME)
+        self._friction = FRICTION * figures.torque * figures.sag  # How far it holds a joint [rad].
+        offset = loop.observed - loop.reading.setpoint
+        # The part of each setpoint that only pushes against friction [rad].
+        self._push = np.clip(-offset, -self._friction, self._friction)
+        self._offset = offset + self._push  # Each angle less the model's [rad].
+        at_rest = loop.reading.angles - self._offset
+        self._model = Servos(figures, at_rest, period / self._substeps)
+        self._next_push = self._push
+
+    def command(self, here: Floats, there: Floats) -> tuple[Ints, float]:
+        """The step that takes the pose from `here` to `there` [rad]. Call it on every tick."""
+        reading = self._loop.reading
+        self._model.turn(reading.setpoint - self._push, self._substeps)
+        surprise = reading.angles - self._model.motor - self._offset
+        self._offset = self._offset + self._gain * surprise
+        push = self._push + (there - here) * (2 * self._friction / REVERSAL)
+        self._next_push = push.clip(-self._friction, self._friction)
+        turn = there - self._offset + self._next_push - reading.setpoint
+        course = there - here
+        return nearest_step(turn, course, self._effect(course), self._loop.spec.control.max_step)
+
+    def review(self, tick: Tick) -> float:
+        """The share of the step that the guard let through."""
+        share = 1.0
+        if tick.blocked:
+            share = tick.sent_size / tick.asked_size if (tick.sent != STAY).any() else 0.0
+        self._push = self._push + share * (self._next_push - self._push)
+        return share
+
+    def _effect(self, course: Floats) -> Floats:
+        """What an error in each joint costs [m/rad], shape (6 + N, N), on this `course` [rad]."""
+        chain = self._loop.chain
+        frames = self._loop.observer.frames
+        linear = chain.jacobian(frames)
+        ahead = linear @ course
+        ahead /= np.linalg.norm(ahead) + 1e-9
+        linear = linear - (1 - ALONG_WEIGHT) * np.outer(ahead, ahead @ linear)
+        angular = chain.axes(frames) * (ANGLE_WEIGHT * TURN_LEVER * chain.reach)
+        # Gravity holds other joints against one side of their gears' play. These rattle in it.
+        loose = 1 - np.abs(self._figures.pressed(chain.gravity_torque(frames)))
+        levers = np.linalg.norm(chain.jacobian(frames), axis=0)
+        own = np.diag(JOINT_WEIGHT * chain.reach + LOOSE_WEIGHT * loose * levers)
+        return np.concatenate([linear, angular, own])
