@@ -1,29 +1,87 @@
-"""The pretrained policy beside the classical baselines, on the same chained targets.
+"""A policy beside the classical controllers, on the same chained targets.
 
-python benchmarks/baselines.py ARM PORT [--episodes 5000] [--rival-episodes 5000]
+python benchmarks/baselines.py ARM PORT [CONTROLLER...] [--task reach] [--episodes 1000] [--alone]
+
+Controllers: policy, rival (the one that `eval` shows) and mink. With --alone, one that is stuck
+gets no planned detour.
 """
 
 import argparse
+from contextlib import nullcontext
+from unittest import mock
 
-from msgspec.structs import replace
+import numpy as np
 
-from armlet import load_arm, load_policy
+from armlet import Loop, load_arm, load_policy, open_port
+from armlet.app.evaluate.evaluation import Evaluation
+from armlet.app.evaluate.playing import TIMEOUTS, play
 from armlet.app.evaluate.trials import draw_trials
-from armlet.app.evaluate.scoring import score
-from armlet.policies.arm.baselines import BASELINES
+from armlet.controller.arm import STAY
+from armlet.controller.motion.detour import Headway
+from armlet.policies.arm.rival import Rival
 
-parser = argparse.ArgumentParser()
-parser.add_argument("arm")
-parser.add_argument("port")
-parser.add_argument("--episodes", type=int, default=5000)
-parser.add_argument("--rival-episodes", type=int, default=5000, help="the first so many")
-args = parser.parse_args()
 
-spec = load_arm(args.arm)
-targets = draw_trials(spec, args.episodes, 0)
-ours = score(load_policy(args.arm), "policy", spec, args.port, targets)
-print(ours.summary(), flush=True)
-print(replace(ours, episodes=ours.episodes[: args.rival_episodes]).summary(), flush=True)
-for name, baseline in BASELINES.items():
-    rival = score(baseline(spec), name, spec, args.port, targets[: args.rival_episodes])
-    print(rival.summary(), flush=True)
+class Reversals:
+    """A listener that counts how often joints are sent against their last move."""
+
+    def __init__(self, period):
+        self.period = period
+        self.count = self.seconds = self.last = 0
+
+    def __call__(self, tick):
+        move = tick.sent - STAY
+        self.count += int((move * self.last < 0).sum())
+        self.seconds += self.period * move.any()
+        self.last = np.where(move, move, self.last)
+
+    def __str__(self):
+        return f"{self.count / self.seconds:.1f} reversals a second of motion"
+
+
+def controller(name, policy, spec):
+    if name == "mink":
+        from mink_rival import Mink
+
+        return Mink(spec)
+    return Rival(spec) if name == "rival" else load_policy(policy)
+
+
+def without_detours(wanted):
+    return mock.patch.object(Headway, "stuck", False) if wanted else nullcontext()
+
+
+def main():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("arm")
+    parser.add_argument("port")
+    parser.add_argument("controllers", nargs="*", default=["policy", "rival", "mink"])
+    parser.add_argument("--task", choices=list(TIMEOUTS), default="reach")
+    parser.add_argument("--boxes", type=int, default=3)
+    parser.add_argument("--episodes", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--alone", action="store_true")
+    parser.add_argument("--policy", help="default: the arm's own")
+    args = parser.parse_args()
+
+    spec = load_arm(args.arm)
+    trials = draw_trials(spec, args.episodes, args.seed, task=args.task, boxes=args.boxes)
+    for name in args.controllers:
+        policy = controller(name, args.policy or args.arm, spec)
+        reversals = Reversals(spec.period)
+        with (
+            without_detours(args.alone),
+            open_port(args.port, spec) as (arm, plant),
+            Loop(arm, listeners=[reversals]) as loop,
+        ):
+            episodes = list(play(loop, plant, policy, trials, timeout=TIMEOUTS[args.task]))
+        row = Evaluation(spec, name, args.port, spec.control.tolerance, True, episodes).summary()
+        print(
+            f"{args.arm} on {args.port}, {args.task}, {name}: {row['success']:.1%} of "
+            f"{len(episodes)} in {row['mean_ticks']} ticks; table {row['table']:.1%}, body "
+            f"{row['body']:.1%}, detours {row['detoured']:.1%}; {reversals}",
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

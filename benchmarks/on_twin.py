@@ -12,6 +12,7 @@ from contextlib import chdir
 from functools import partial
 
 import numpy as np
+from baselines import controller, without_detours
 from judges.twin import TABLE
 from twin_moves import among_boxes, poses, squares, streamed, traced
 from twin_rig import (
@@ -25,7 +26,7 @@ from twin_rig import (
     settled,
 )
 
-from armlet import Loop, Reacher, SafetyStop, load_arm, load_policy
+from armlet import Loop, Reacher, SafetyStop, load_arm
 from armlet.app.bringup.park import park
 from armlet.app.evaluate.hostile import with_random_boxes
 from armlet.app.evaluate.soak import TICKS_PER_ARM, SoakResult, past_limits, torment
@@ -157,15 +158,15 @@ def mesh_gap(twin, boxes):
     return float(min([points[:, 2].min() - TABLE, *gaps]))
 
 
-def judge(twin, spec):
+def judge(twin, spec, scene):
     touched = set().union(*(snapshot["touching"] for snapshot in twin.trace))
     twin.trace.clear()
     violations = [" on ".join(pair) for pair in touched]
     violations += ["limit"] * int(past_limits(spec, twin.angles[:5]).any())
-    return mesh_gap(twin, spec.keep_out), violations
+    return mesh_gap(twin, scene.boxes), violations
 
 
-def soak(model, kit, count, rng, _):
+def soak(model, kit, count, rng, policy):
     result = SoakResult()
     while result.ticks < count:
         spec = with_random_boxes(load_arm("so101"), rng)
@@ -174,9 +175,9 @@ def soak(model, kit, count, rng, _):
         arm, link = plug_in(twin, spec)
         carry_home(twin, arm, link)
         end = min(result.ticks + TICKS_PER_ARM, count)
-        torment(arm, partial(judge, twin, spec), rng, end, result)
+        torment(arm, policy, partial(judge, twin, spec), rng, end, result)
     return (
-        f"{result.ticks} ticks, {result.blocked} blocked; "
+        f"{result.ticks} ticks, {result.blocked} blocked; errands {dict(result.errands)}; "
         f"narrowest gap {result.nearest * 1000:.1f} mm; violations {dict(result.violations)}; "
         f"stops {result.stops}"
     )
@@ -204,13 +205,16 @@ def main():
     parser.add_argument("--count", type=int, help="for each kit")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--policy", default="so101")
+    parser.add_argument("--controller", choices=["policy", "rival", "mink"], default="policy")
+    parser.add_argument("--alone", action="store_true", help="plan no detours")
     args = parser.parse_args()
-    policy = load_policy(args.policy)
+    policy = controller(args.controller, args.policy, load_arm("so101"))
     for name in args.parts:
         part, count = PARTS[name]
         for volts, gain in args.kit or KITS:
             rng = np.random.default_rng([args.seed, round(10 * volts), int(gain)])
-            result = part(args.model, (volts, int(gain)), args.count or count, rng, policy)
+            with without_detours(args.alone):
+                result = part(args.model, (volts, int(gain)), args.count or count, rng, policy)
             print(f"{name}, {volts:g} V, gain {gain:g}: {result}", flush=True)
 
 

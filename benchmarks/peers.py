@@ -9,6 +9,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 from armlet.controller.description.arm_file import load_arm
 from armlet.policies.arm.environment import LearnerEnv, three_bins
 from armlet.policies.arm.features import ReachFeatures
+from armlet.sim.tasks.reach import ReachTask
 
 REWARD_SCALE = 0.2  # To the size that their settings were tuned for.
 
@@ -84,7 +85,7 @@ def peer(name, task, seed, changes):
     count, arm = settings.pop("envs"), task in ("pybullet", "batched")
     if arm:
         spec = load_arm("iiwa")
-        arms = LearnerEnv(count, spec, task, tolerance=0.02)
+        arms = LearnerEnv(ReachTask(spec, count, tolerance=0.02), count, spec, task)
         features = ReachFeatures(spec) if task == "batched" else tip_and_error(arms.chain)
         env = Arms(arms, features, continuous=sac)
     else:

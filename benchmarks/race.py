@@ -19,6 +19,7 @@ from judges import referee
 from armlet.controller.description.arm_file import load_arm
 from armlet.controller.motion.stepping import step_size
 from armlet.policies.arm.environment import LearnerEnv
+from armlet.sim.tasks.reach import ReachTask
 
 TOLERANCE = 0.02  # [m]
 GOALS = {"pybullet": 0.95, "batched": 0.95, "InvertedDoublePendulum-v4": 9300, "Reacher-v4": -4.5}
@@ -29,7 +30,7 @@ GROWTH = 1.08  # Evaluations come at steps this far apart, so every learner is t
 def arm_scorer():
     """The share of iiwa episodes that hit: screened on the batched model, then by the referee."""
     spec = load_arm("iiwa")
-    screen = LearnerEnv(300, spec, tolerance=TOLERANCE)
+    screen = LearnerEnv(ReachTask(spec, 300, tolerance=TOLERANCE), 300, spec)
 
     def score(act):
         if (share := screen.hit_rate(act, 1)) < GOALS["batched"] - 0.04:
@@ -75,7 +76,7 @@ def ours(task, seed, changes, steps, features):
 
     if task in ARM_TASKS:
         sac = ReachSacSettings(**changes)
-        settings = ReachSettings(sim=task, steps=steps, features=features, sac=sac)
+        settings = ReachSettings(task="reach", sim=task, steps=steps, features=features, sac=sac)
         learner = ReachLearner(load_arm("iiwa"), settings, seed)
         steps = learner.run_settings.steps
     else:

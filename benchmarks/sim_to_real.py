@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from armlet.app.bringup import identification
 from armlet.app.drive.ports import open_port
-from armlet.app.evaluate.trials import draw_trials
 from armlet.app.evaluate.scoring import score
+from armlet.app.evaluate.trials import draw_trials
 from armlet.controller.description.arm_file import load_arm
 from armlet.controller.loop import Loop
 from armlet.controller.policy import load_policy

@@ -18,7 +18,7 @@ def command(
     seed: options.Seed = 0,
     json: options.Json = False,
 ) -> int:
-    """Attack the guard in simulation with random boxes and hostile policies.
+    """Attack the guard in simulation with hostile policies, poses, lines and random boxes.
 
     Exit status 3 if a joint passed its limit, a link touched the table, another link or a keep-out
     box, or the supervisor raised a false alarm.
@@ -26,7 +26,7 @@ def command(
     Parameters
     ----------
     ticks
-        How long to go on.
+        How long to go on. A move that has begun is finished.
     """
     from rich.progress import Progress
 
@@ -46,6 +46,7 @@ def command(
         results.print(
             f"{result.ticks:,} ticks on {best_physics()}; the guard stepped in on "
             f"{result.blocked:,}. Narrowest gap: {result.nearest * 1000:.1f} mm.\n"
+            f"Errands: {dict(result.errands) or 'none'}.\n"
             f"Violations: {dict(result.violations) or 'none'}. False alarms: {len(result.stops)}."
         )
         for stop in result.stops[:LISTED_STOPS]:

@@ -6,7 +6,6 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from ...controller.arrays import Floats
 from ...controller.description.spec import (
     FORMAT,
     ArmSpec,
@@ -25,8 +24,8 @@ from ...controller.geometry.kinematics import Chain
 from .arm_layout import lay_out, random_poses
 from .assumptions import Assumptions
 from .capsule_fit import rounded
-from .chain import GRIPPER, Body, choose_tip, joint_range, roll_pitch_yaw, split_into_bodies
-from .reader import UrdfJoint, read_urdf
+from .chain import Body, choose_tip, joint_range, roll_pitch_yaw, split_into_bodies
+from .reader import read_urdf
 from .shapes import (
     base_shapes,
     body_surfaces,
@@ -75,7 +74,8 @@ def arm_from_urdf(path: Path, tip: str | None, name: str) -> tuple[ArmSpec, list
     surfaces = [body_surfaces(body, path.parent, reach, assumed) for body in bodies]
     table = table_height(bodies, surfaces[0], reach)
     clouds = [np.concatenate(list(links.values())) for links in surfaces[1:]]
-    tool = _place_tip(bodies[-1], end, clouds[-1], tip is None, assumed)
+    tool = place_tip(bodies[-1], end, clouds[-1], tip is None, assumed)
+    axes = tool_axes(bodies[-1], end, tool, assumed)
     shapes = link_shapes(clouds, reach)
     try:
         spec = ArmSpec(
@@ -83,7 +83,7 @@ def arm_from_urdf(path: Path, tip: str | None, name: str) -> tuple[ArmSpec, list
             name=name,
             joints=tuple(_joint(*pair, assumed) for pair in zip(bodies[1:], shapes, strict=True)),
             workspace=Workspace((-1.0, -1.0, -1.0), (1.0, 1.0, 1.0)),
-            tool=Tool(rounded(tool, 7), links=1),
+            tool=Tool(rounded(tool, 7), links=1, rpy=rounded(roll_pitch_yaw(axes), 7)),
             base=Base(base_shapes(surfaces[0], offsets[0], reach, table)),
             table=Table(table),
         )
@@ -92,37 +92,6 @@ def arm_from_urdf(path: Path, tip: str | None, name: str) -> tuple[ArmSpec, list
     except ValueError as error:
         raise InputError(f"URDF {path}: {error}.") from error
     return spec, assumed.sentences()
-
-
-def _place_tip(body: Body, end: str, cloud: Floats, guess: bool, assumed: Assumptions) -> Floats:
-    """The tip in the last body's frame: the origin of link `end`, or a gripper's far end."""
-    assert body.joint is not None
-    origin = body.pose_of(end)[:3, 3]
-    link = next(link for link, _ in body.parts if link.name == end)
-    if not link.solid:
-        assumed.add(f"The tip is the frame {end}.")
-        return origin
-    outward = (cloud.min(axis=0) + cloud.max(axis=0)) / 2
-    outward /= np.linalg.norm(outward) or 1.0
-    if abs(along := outward @ body.joint.axis) > 0.7:
-        outward = np.sign(along) * body.joint.axis
-    far = outward * (cloud @ outward).max()
-    fingers = (part.joint for part, _ in body.parts[1:])
-    if guess and any(_is_jaw(joint) for joint in fingers):
-        assumed.add(
-            "The URDF has no tool frame, so the tip is an estimate of the gripper's far end, "
-            f"{np.linalg.norm(far) * 1000:.0f} mm from the last joint. Measure it: see tool.xyz."
-        )
-        return np.round(far, 3)
-    assumed.add(
-        f"The tip is the origin of link {end}. For the far end of the tool, as far as its shapes "
-        f"show, set tool.xyz = {list(rounded(far, 3))}."
-    )
-    return origin
-
-
-def _is_jaw(joint: UrdfJoint | None) -> bool:
-    return bool(joint and (joint.kind != "fixed" or GRIPPER.search(joint.child)))
 
 
 def _joint(body: Body, shapes: tuple[Capsule, ...], assumed: Assumptions) -> Joint:

@@ -15,7 +15,7 @@ from .arm import arm_from_urdf
 SECTION_COMMENTS = {
     "control": "How the policy steps, and the margins that the guard keeps.",
     "table": "The plane that no link may touch.",
-    "tool": "The tip, in the last joint's frame. The last `links` links may touch a target.",
+    "tool": "The tip and its axes, in the last joint's frame. The last `links` may touch a target.",
     "workspace": "Targets lie in the box, between the two radii about `centre`, and at least\n"
     "`axis_distance` from the vertical through it. Train again after widening it.",
     "servo": "How the servos respond. `armlet identify` measures these.",

@@ -11,12 +11,14 @@ from ..servos.model import FRICTION, Figures, Servos
 from ..tick import Tick
 from .stepping import nearest_step
 
-TRIM_TIME = 0.3  # Time constant with which a joint's shortfall is made up [s].
+TRIM_TIME = 1.0  # Time constant with which a joint's shortfall is made up [s].
 REVERSAL = 0.002  # Friction is taken to change sides over this much of a turn [rad].
+# A servo hunts while it turns a loose joint, unless its goal gives way by this share of the swing.
+YIELD = 0.6
 # What an error costs, beside one that takes the tip off its line.
-ALONG_WEIGHT = 0.4  # One along the line.
+ALONG_WEIGHT = 0.6  # One along the line.
 ANGLE_WEIGHT = 0.2  # One in the tool's orientation.
-LOOSE_WEIGHT = 1.5
+LOOSE_WEIGHT = 0.8  # A loose joint's own, at its distance from the tip.
 JOINT_WEIGHT = 0.03  # Any joint's own, in reaches a radian.
 
 
@@ -48,11 +50,19 @@ class Tracker:
         self._model.turn(reading.setpoint - self._push, self._substeps)
         surprise = reading.angles - self._model.motor - self._offset
         self._offset = self._offset + self._gain * surprise
-        push = self._push + (there - here) * (2 * self._friction / REVERSAL)
-        self._next_push = push.clip(-self._friction, self._friction)
-        turn = there - self._offset + self._next_push - reading.setpoint
         course = there - here
-        return nearest_step(turn, course, self._effect(course), self._loop.spec.control.max_step)
+        push = self._push + course * (2 * self._friction / REVERSAL)
+        self._next_push = push.clip(-self._friction, self._friction)
+        loose = self._looseness()
+        wanted = there - self._offset + self._next_push + YIELD * loose * surprise
+        turn = wanted - reading.setpoint
+        longest = self._loop.spec.control.max_step
+        return nearest_step(turn, course, self._effect(course, loose), longest)
+
+    def _looseness(self) -> Floats:
+        """0 to 1. Gravity holds most joints against one side of their gears' play; some rattle."""
+        gravity = self._loop.chain.gravity_torque(self._loop.observer.frames)
+        return 1 - np.abs(self._figures.pressed(gravity))
 
     def review(self, tick: Tick) -> float:
         """The share of the step that the guard let through."""
@@ -62,17 +72,15 @@ class Tracker:
         self._push = self._push + share * (self._next_push - self._push)
         return share
 
-    def _effect(self, course: Floats) -> Floats:
+    def _effect(self, course: Floats, loose: Floats) -> Floats:
         """What an error in each joint costs [m/rad], shape (6 + N, N), on this `course` [rad]."""
         chain = self._loop.chain
         frames = self._loop.observer.frames
-        linear = chain.jacobian(frames)
-        ahead = linear @ course
+        jacobian = chain.jacobian(frames)
+        ahead = jacobian @ course
         ahead /= np.linalg.norm(ahead) + 1e-9
-        linear = linear - (1 - ALONG_WEIGHT) * np.outer(ahead, ahead @ linear)
+        linear = jacobian - (1 - ALONG_WEIGHT) * np.outer(ahead, ahead @ jacobian)
         angular = chain.axes(frames) * (ANGLE_WEIGHT * TURN_LEVER * chain.reach)
-        # Gravity holds other joints against one side of their gears' play. These rattle in it.
-        loose = 1 - np.abs(self._figures.pressed(chain.gravity_torque(frames)))
-        levers = np.linalg.norm(chain.jacobian(frames), axis=0)
+        levers = np.linalg.norm(jacobian, axis=0)
         own = np.diag(JOINT_WEIGHT * chain.reach + LOOSE_WEIGHT * loose * levers)
         return np.concatenate([linear, angular, own])

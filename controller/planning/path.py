@@ -17,10 +17,10 @@ SPACING = 0.004  # Between the poses that are checked.
 KNOT_SPACING = 0.04  # Between those that are solved one after another, to seed the rest.
 TURN_LENGTH = 0.1  # Turning the tool by a radian takes as long as moving this far.
 SPEED = 0.1  # For a line that is given none [1/s].
-ACCELERATION = 0.5  # [1/s²]
+ACCELERATION = 0.3  # [1/s²]
 CORNER_CUT = 0.001  # A corner is taken as fast as an arc that cuts it by this could be.
 CREEP = 0.01  # The least speed, as where a path doubles back [1/s].
-JOINT_PACE = 0.8  # Of `max_step`, which leaves the rest for corrections.
+JOINT_PACE = 0.5  # Of `max_step`. The other ticks are for joints that need finer steps.
 JUMP = 0.25  # More between two poses means that the arm would have to swing round [rad].
 
 

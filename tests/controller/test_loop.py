@@ -11,9 +11,9 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import armlet
 from armlet import InputError, Loop, Reacher, SafetyStop, load_arm, load_policy
-from armlet.app.evaluate.trials import draw_trials
 from armlet.app.evaluate.scoring import score
 from armlet.app.evaluate.soak import soak
+from armlet.app.evaluate.trials import draw_trials
 from armlet.controller.description.spec import KeepOut
 from armlet.controller.errors import Cause
 from armlet.sim.plant import Plant
