@@ -64,7 +64,6 @@ def main():
     args = parser.parse_args()
 
     spec = load_arm(args.arm)
-    trials = draw_trials(spec, args.episodes, args.seed, task=args.task, boxes=args.boxes)
     for name in args.controllers:
         policy = controller(name, args.policy or args.arm, spec)
         reversals = Reversals(spec.period)
@@ -73,6 +72,7 @@ def main():
             open_port(args.port, spec) as (arm, plant),
             Loop(arm, listeners=[reversals]) as loop,
         ):
+            trials = draw_trials(spec, args.episodes, args.seed, None, args.task, args.boxes, arm)
             episodes = list(play(loop, plant, policy, trials, timeout=TIMEOUTS[args.task]))
         row = Evaluation(spec, name, args.port, spec.control.tolerance, True, episodes).summary()
         print(

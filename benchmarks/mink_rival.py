@@ -9,8 +9,8 @@ from armlet.controller.arm import STAY
 from armlet.controller.geometry.collision import Shapes
 from armlet.controller.geometry.facing import Facing
 from armlet.controller.geometry.scene import NO_BOX
-from armlet.controller.motion.stepping import step_size
 from armlet.controller.safety.guard import Guard
+from armlet.controller.steering.stepping import step_size
 
 POSTURE_COST = 0.3
 POSTURE_FADES = 0.3  # Over this last part of the way [m].
@@ -33,7 +33,7 @@ def add_shapes(body, shapes):
 
 
 def build(spec, limits, boxes):
-    """The arm file's own shapes in MuJoCo, and the geoms of each link, of the base and the world."""
+    """The arm file's own shapes in MuJoCo, with the geoms of each link and of the boxes."""
     scene = mujoco.MjSpec()
     scene.compiler.degree = False
     body = scene.worldbody.add_body(name="base")

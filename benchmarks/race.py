@@ -17,7 +17,7 @@ import numpy as np
 from judges import referee
 
 from armlet.controller.description.arm_file import load_arm
-from armlet.controller.motion.stepping import step_size
+from armlet.controller.steering.stepping import step_size
 from armlet.policies.arm.environment import LearnerEnv
 from armlet.sim.tasks.reach import ReachTask
 

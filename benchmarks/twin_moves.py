@@ -57,12 +57,14 @@ def chain(twin, arm, policy, trials, tally):
 def in_words(tally, count):
     return (
         f"{tally['settled']} of {count} settled, in {tally['seconds'] / tally['settled']:.2f} s on "
-        f"average; {tally['detoured']} detours, {tally['stops']} stops, {tally['contacts']} contacts"
+        f"average; {tally['detoured']} detours, {tally['stops']} stops, "
+        f"{tally['contacts']} contacts"
     )
 
 
 def poses(model, kit, count, rng, policy):
-    trials = draw_trials(load_arm("so101"), count, int(rng.integers(1000)), task="poses")
+    arm, _ = plug_in(draw_twin(model, kit, rng))
+    trials = draw_trials(load_arm("so101"), count, int(rng.integers(1000)), task="poses", arm=arm)
     tally = Counter()
     for first in range(0, count, POSES_PER_TWIN):
         twin = draw_twin(model, kit, rng)

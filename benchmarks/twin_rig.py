@@ -82,7 +82,7 @@ def contacts(trace):
 
 def settled(twin, target):
     tips = [snapshot["tip"] for snapshot in twin.trace[-SETTLED_SNAPSHOTS:]]
-    return np.linalg.norm(tips - target, axis=1).max() < TOLERANCE
+    return np.linalg.norm(np.subtract(tips, target), axis=1).max() < TOLERANCE
 
 
 def carry_home(twin, arm, link):

@@ -102,7 +102,7 @@ class Loop:
     def resume(self) -> None:
         """After a SafetyStop, check the arm afresh and enable it where it is.
 
-        It raises SafetyStop again while the cause lasts, and always for a cause that needs a person.
+        It raises SafetyStop again while the cause lasts, and always for one that needs a person.
         """
         if not self._open:
             raise InputError("A Loop runs only inside its `with` block.")

@@ -82,7 +82,6 @@ def command(
     timeout = timeout or TIMEOUTS[task]
     if task == "poses":
         require_poses(model, spec)
-    trials = draw_trials(spec, episodes, seed, model, task, boxes)
     if animation:
         require("PIL", "sim")
         from ..reports.animation import check_animation_path, save_animation
@@ -99,6 +98,7 @@ def command(
             opening.append(tick)
 
     with open_port(port, spec, seed=seed) as (driven, plant):
+        trials = draw_trials(spec, episodes, seed, model, task, boxes, driven)
         confirm_motion(port, f"{spec.name} will go to {episodes} random targets", yes=yes)
         # A paused terminal would hold up the loop, so a real arm gets no progress bar.
         quiet = plant is None or not messages.is_terminal

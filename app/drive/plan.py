@@ -1,10 +1,13 @@
 """A run as `armlet run` is asked for it, with all checked that can be without the arm."""
 
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Literal, Self
 
+from ...controller.arm import Arm
 from ...controller.description.arm_file import built_in_arms, load_arm
 from ...controller.description.spec import ArmSpec, Point
 from ...controller.errors import InputError
@@ -87,6 +90,7 @@ class Plan:
     spec: ArmSpec
     port: str
     job: list[Target]
+    check: Callable[[Aimer], list[Target]]  # Makes the job from the rows as they were asked for.
     source: Source  # With "panel", a target is where its marker starts.
     tolerance: float
     pacing: Pacing
@@ -125,38 +129,29 @@ class Plan:
         model = load_policy(policy)
         spec = choose_arm(model, arm, port)
         tolerance = check_tolerance(spec, tolerance)
-        job: list[Target] = []
-        if target is not None:
-            job = check_job(model, spec, tolerance, [Target(target)], lambda _: "Target", manner)
-        elif targets is not None and targets != STREAM:
-            job = load_job(model, spec, tolerance, targets, manner)
+        asked, place = _asked(target, None if targets == STREAM else targets)
+        if manner.given():
+            asked = [manner.applied_to(row) for row in asked]
+        if any(row.oriented and row.do == "reach" for row in asked):
+            require_poses(model, spec)
+        check = partial(checked_job, job=asked, place=place, turns=turns_tool(model, spec))
+        job = asked and check(Aimer.of(spec, tolerance))
         if record := record or (None if dry_run else new_recording_path()):
             require_new(record)
-        return cls(model, spec, port, job, source, tolerance, pacing, panel_port, dry_run, record)
+        return cls(
+            model, spec, port, job, check, source, tolerance, pacing, panel_port, dry_run, record
+        )
+
+    def fitted_to(self, arm: Arm) -> Self:
+        """With the job checked again, if the open `arm` tells of other servos than its file."""
+        if arm.spec == self.spec or not any(row.oriented or row.do == "line" for row in self.job):
+            return self
+        return replace(self, job=self.check(Aimer.of_arm(arm, self.tolerance)))
 
 
-def load_job(
-    policy: OnnxPolicy, spec: ArmSpec, tolerance: float, path: str | Path, manner: Manner
-) -> list[Target]:
-    """Read a target list or a job, and check all of it. Raises InputError naming a line."""
+def _asked(target: Point | None, path: str | None) -> tuple[list[Target], Place]:
+    if path is None:
+        return [] if target is None else [Target(target)], lambda _: "Target"
     rows = read_targets(path)
     numbers = list(rows)
-    job = list(rows.values())
-    return check_job(
-        policy, spec, tolerance, job, lambda row: f"{path}, line {numbers[row]}", manner
-    )
-
-
-def check_job(
-    policy: OnnxPolicy,
-    spec: ArmSpec,
-    tolerance: float,
-    job: list[Target],
-    place: Place,
-    manner: Manner,
-) -> list[Target]:
-    if manner.given():
-        job = [manner.applied_to(target) for target in job]
-    if any(target.oriented and target.do == "reach" for target in job):
-        require_poses(policy, spec)
-    return checked_job(Aimer.of(spec, tolerance), job, place, turns=turns_tool(policy, spec))
+    return list(rows.values()), lambda row: f"{path}, line {numbers[row]}"

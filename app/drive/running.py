@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 from ...controller.arm import Arm
 from ...controller.arrays import Floats
 from ...controller.clock import RealClock
-from ...controller.description.spec import ArmSpec
 from ...controller.errors import ArmletError, InputError
 from ...controller.geometry.kinematics import Chain
 from ...controller.loop import Loop
@@ -38,11 +37,13 @@ STANDARD_INPUT = 0
 
 
 @contextmanager
-def open_arm(port: str, spec: ArmSpec, *, dry_run: bool) -> Iterator[Arm]:
-    """The arm on `port` or, for a dry run, a simulated stand-in at the pose that it reads."""
+def open_arm(plan: Plan) -> Iterator[tuple[Arm, Plan]]:
+    """The arm or, for a dry run, a simulated stand-in at the pose that it reads; and its plan."""
+    port, spec = plan.port, plan.spec
     with open_port(port, spec) as (arm, _):
-        if not dry_run:
-            yield arm
+        plan = plan.fitted_to(arm)
+        if not plan.dry_run:
+            yield arm, plan
             return
         reading = arm.read()
     if reading.faults:
@@ -50,7 +51,7 @@ def open_arm(port: str, spec: ArmSpec, *, dry_run: bool) -> Iterator[Arm]:
     plant = Plant(spec, "batched")
     plant.place(reading.angles)
     with closing(SimArm(spec, plant)) as stand_in:
-        yield stand_in
+        yield stand_in, plan
 
 
 class Pacer:
@@ -166,7 +167,7 @@ def carry_out(plan: Plan, log: RunLog, *, yes: bool) -> None:
     watch = MotionWatch()
     try:
         with watch, ExitStack() as stack:
-            arm = stack.enter_context(open_arm(plan.port, plan.spec, dry_run=plan.dry_run))
+            arm, plan = stack.enter_context(open_arm(plan))
             _drive(plan, arm, log, stack, watch, yes=yes or plan.dry_run)
     except InputError:
         raise

@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from ...controller.arm import Arm
 from ...controller.arrays import Floats
 from ...controller.description.spec import ArmSpec, KeepOut
 from ...controller.errors import InputError
@@ -35,14 +36,19 @@ def draw_trials(
     policy: Policy | None = None,
     task: Task = "reach",
     boxes: int = 3,
+    arm: Arm | None = None,
 ) -> list[Trial]:
-    """For a `policy` that was trained on some joints, points lie within their reach."""
+    """For a `policy` that was trained on some joints, points lie within their reach.
+
+    Poses lie within the range of the open `arm`, if one is given.
+    """
     if not 1 <= episodes <= MAX_EPISODES:
         raise InputError(f"The number of episodes is 1 to {MAX_EPISODES:,}, not {episodes}.")
     shapes = Shapes(spec)
     rng = np.random.default_rng([seed, 1])
     if task == "poses":
-        return [Trial(target) for target in _poses(shapes, episodes, rng)]
+        aimer = Aimer.of_arm(arm) if arm else Aimer.of(spec)
+        return [Trial(target) for target in _poses(aimer, episodes, rng)]
     if task == "obstacles":
         return _among_boxes(shapes, episodes, boxes, rng)
     subset = policy.free if isinstance(policy, OnnxPolicy) else None
@@ -53,14 +59,13 @@ def as_trials(points: Floats) -> list[Trial]:
     return [Trial(Target((x, y, z))) for x, y, z in points.tolist()]
 
 
-def _poses(shapes: Shapes, count: int, rng: np.random.Generator) -> list[Target]:
+def _poses(aimer: Aimer, count: int, rng: np.random.Generator) -> list[Target]:
     """Any that `run` would accept. Half point straight down near the table, if the arm can."""
-    aimer = Aimer.of(shapes.spec)
     targets = _accepted(aimer, count // 2, rng, down=True)
     targets += _accepted(aimer, count - len(targets), rng, down=False)
     if len(targets) < count:
         raise InputError(
-            f"{shapes.spec.name} can take too few tilts and turns to be scored on them."
+            f"{aimer.shapes.spec.name} can take too few tilts and turns to be scored on them."
         )
     return [targets[row] for row in rng.permutation(count)]
 
@@ -79,7 +84,7 @@ def _accepted(aimer: Aimer, count: int, rng: np.random.Generator, *, down: bool)
             Target(as_point(point), "reach", 0.0 if down else rng.uniform(*TILTS), turn)
             for point, turn in zip(points, rng.uniform(-90, 90, len(points)).tolist(), strict=True)
         ]
-        met = aimer.meets(aimer.wish(drawn)) if drawn else []
+        met = aimer.meets(aimer.wish(drawn)).tolist() if drawn else []
         found += [target for target, is_met in zip(drawn, met, strict=True) if is_met]
         if not found:
             break

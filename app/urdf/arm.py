@@ -35,6 +35,7 @@ from .shapes import (
     table_height,
 )
 from .surfaces import moved
+from .tool import place_tip, tool_axes
 
 MIN_REACH = 0.02  # [m]
 DENSITY = 250.0  # [kg/m³] Of a printed link with its servo, over its capsules' volume.

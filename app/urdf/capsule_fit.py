@@ -17,7 +17,7 @@ SLACKS = np.array([1.0, 1.05, 1.12, 1.25, 1.5, 2.0, 3.0])  # A fatter capsule ca
 DIRECTIONS = np.array([d for d in itertools.product((-1.0, 0.0, 1.0), repeat=3) if d > (0, 0, 0)])
 
 
-def rounded(vector: Floats, digits: int = 4) -> Point:
+def rounded(vector: Floats | Point, digits: int = 4) -> Point:
     x, y, z = (round(float(value), digits) + 0.0 for value in vector)
     return x, y, z
 

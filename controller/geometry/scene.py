@@ -33,7 +33,8 @@ class Scene:
     @cached_property
     def corners(self) -> Floats:
         """As a policy is told of the boxes: each one's lower and upper, float32 (K or 1, 6) [m]."""
-        return np.array([box.lower + box.upper for box in self.boxes] or [NO_BOX], np.float32)
+        corners = [box.lower + box.upper for box in self.boxes]
+        return np.array(corners, np.float32) if corners else NO_BOX[None]
 
     def with_box(self, spec: ArmSpec, name: str, lower: Point, upper: Point) -> Self:
         """This scene and a box, in place of any that was added as `name`. Raises InputError."""

@@ -10,16 +10,16 @@ from ..geometry.goal import Goal
 from ..loop import Loop
 from ..planning.aiming import Aimer
 from ..policy import Policy, steer
+from ..steering.landing import Landing
+from ..steering.pursuit import Pursuit
+from ..steering.stepping import slowed
 from ..targets.target import as_point
 from ..tick import Tick
 from .detour import MAX_DETOURS, Headway, plan_detour
 from .joint_move import step_along
-from .landing import Landing
 from .motion import Attempt, Motion
 from .outcome import Outcome
-from .pursuit import Pursuit
 from .settling import Arrival
-from .stepping import slowed
 from .travel import Travel, unfolding
 
 

@@ -9,12 +9,12 @@ from ..arrays import Floats, Ints
 from ..geometry.goal import Goal
 from ..loop import Loop
 from ..planning.path import Path
+from ..steering.tracking import Tracker
 from ..targets.target import Target
 from ..tick import Tick
 from .motion import Attempt, Motion
 from .outcome import NO_START, Outcome
 from .settling import Arrival
-from .tracking import Tracker
 
 # Distances from the path, as shares of the tolerance.
 SLOW_BEYOND = 0.5

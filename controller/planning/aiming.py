@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from ..arm import Arm
 from ..arrays import Flags, Floats
 from ..description.spec import ArmSpec
 from ..errors import InputError
@@ -37,7 +38,7 @@ class Wish(NamedTuple):
     exact: Flags  # The direction was given as a vector, shape (K,).
 
     def at(self, rows: Flags | slice | list[int]) -> "Wish":
-        return Wish(*(part[rows] for part in self))
+        return Wish._make(part[rows] for part in self)
 
 
 class Aimer:
@@ -57,12 +58,17 @@ class Aimer:
         self._tip_off_axis = float(np.linalg.norm(chain.jacobian(at_home)[:, -1]))
 
     @classmethod
-    def of(cls, spec: ArmSpec, tolerance: float | None = None) -> Self:
-        """For an arm that is not open yet. No driver's guard keeps further from the limits."""
+    def of(cls, spec: ArmSpec, tolerance: float | None = None, fed_forward: bool = False) -> Self:
+        """Within the limits that a `Guard` would keep."""
         shapes = Shapes(spec)
         control = spec.control
-        limits = Guard(shapes).limits
+        limits = Guard(shapes, fed_forward=fed_forward).limits
         return cls(shapes, limits, tolerance or control.tolerance, control.angle_tolerance)
+
+    @classmethod
+    def of_arm(cls, arm: Arm, tolerance: float | None = None) -> Self:
+        """For an open arm. Its servos may be softer than its file says, and so get less range."""
+        return cls.of(arm.spec, tolerance, arm.read().feedforward is not None)
 
     def wish(self, targets: Sequence[Target]) -> Wish:
         point = np.array([target.point for target in targets])
@@ -70,7 +76,7 @@ class Aimer:
         turn = np.radians(np.array([target.turn_deg for target in targets], dtype=float))
         direction = tilted(np.nan_to_num(tilt), outwards(point, self.base))
         exact = np.array([target.direction is not None for target in targets])
-        for row in np.flatnonzero(exact):
+        for row in np.flatnonzero(exact).tolist():
             direction[row] = targets[row].direction
         direction[np.isnan(tilt) & np.isnan(turn) & ~exact] = 0.0
         return Wish(point, direction, tilt, turn, exact)
@@ -86,7 +92,7 @@ class Aimer:
             raise self.refusal(targets[row], place(row))
 
     def meets(self, wish: Wish, *, until_refused: bool = False) -> Flags:
-        """Which targets some safe pose meets. `until_refused` gives up at a chunk that has a miss."""
+        """Which targets some safe pose meets. `until_refused` stops after a chunk with a miss."""
         met = np.zeros(len(wish.point), dtype=bool)
         for first in range(0, len(met), 256):
             rows = np.arange(first, min(first + 256, len(met)))
@@ -144,7 +150,7 @@ class Aimer:
         return seeds.clip(self.limits.lower, self.limits.upper)
 
     def solve(self, wish: Wish, seeds: Floats) -> tuple[Floats, Flags]:
-        """From `seeds` (K, S, N), with the jaws each way round: poses (K, 2 S, N), and which meet."""
+        """From `seeds` (K, S, N), the jaws each way round: poses (K, 2 S, N), and which meet."""
         targets, count, joints = seeds.shape
         rows = np.repeat(np.arange(targets), 2 * count)
         poses = np.repeat(seeds, 2, axis=1).reshape(-1, joints)

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
-from ..arrays import Floats, Ints
+from ..arrays import Flags, Floats, Ints
 from ..errors import InputError
 from ..geometry.orientation import outwards, tilt_of, tilted, turn_of
 from ..geometry.workspace import in_brackets
@@ -131,10 +132,10 @@ def _between(aimer: Aimer, corners: Wish, rows: Ints, shares: Floats) -> Wish:
 def _required(wish: Wish, waypoints: Sequence[Target], rows: Ints, shares: Floats) -> Wish:
     """`wish`, with only what was asked for: at each waypoint, and between two that agree."""
 
-    def held(name: str) -> Floats:
+    def held(name: str) -> Flags:
         values = [getattr(waypoint, name) for waypoint in waypoints]
         given = np.array([value is not None for value in values])
-        same = np.array([False, *(a == b for a, b in zip(values, values[1:], strict=False))])
+        same = np.array([False, *(a == b for a, b in pairwise(values))])
         return given[rows] & (same[rows] | (shares == 1))
 
     tilt = np.array([waypoint.tilt_deg for waypoint in waypoints], dtype=float)[rows]

@@ -25,8 +25,8 @@ class ObstacleFeatures:
         self._chain = chain
         links, centres, _, covers, _ = spheres_of(spec)
         at_home = chain.frames(spec.column("home"))
-        chosen = _spread_out(chain.locate(at_home, chain.attach(links, centres)).T, links)
-        self._feelers = chain.attach(links[chosen], centres[chosen])
+        chosen = _spread_out(chain.locate(at_home, chain.attach(links.tolist(), centres)).T, links)
+        self._feelers = chain.attach(links[chosen].tolist(), centres[chosen])
         self._radii = covers[chosen].astype(np.float32)[:, None]
         self._carried = (links[chosen, None] >= np.arange(chain.count)).astype(np.float32)
         self._base = np.array(spec.joints[0].xyz, np.float32)
@@ -55,7 +55,7 @@ class ObstacleFeatures:
         levers: AnyArray,
         xp: Any,
     ) -> list[AnyArray]:
-        """How near the arm is, which way each joint takes it clear, and where the target is free."""
+        """How near the arm is, which way each joint takes it clear, and the target's open side."""
         chain = self._chain
         centres = chain.locate(frames, self._feelers, xp)
         points = xp.concat([centres, target[..., None]], axis=2)[..., None]

@@ -10,9 +10,9 @@ from ...controller.geometry.collision import Shapes
 from ...controller.geometry.facing import Facing
 from ...controller.geometry.goal import Goal
 from ...controller.geometry.scene import NO_BOX, Scene
-from ...controller.motion.stepping import step_size
 from ...controller.policy import NO_BOXES
 from ...controller.safety.guard import Guard
+from ...controller.steering.stepping import step_size
 
 NAME = "inverse kinematics"
 FREE = np.zeros(3)

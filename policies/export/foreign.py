@@ -15,7 +15,7 @@ from torch.distributions import Distribution
 from ...controller.arrays import AnyArray
 from ...controller.description.spec import ArmSpec
 from ...controller.errors import InputError
-from ...controller.motion.stepping import step_size
+from ...controller.steering.stepping import step_size
 from ..arm.environment import three_bins
 from ..arm.features import ReachFeatures
 from .actor import finish_model

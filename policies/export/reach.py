@@ -9,7 +9,7 @@ import numpy as np
 from ...controller.arm import STAY
 from ...controller.arrays import AnyArray, Flags, Floats
 from ...controller.description.spec import ArmSpec
-from ...controller.motion.stepping import step_size
+from ...controller.steering.stepping import step_size
 from ..arm.features import ReachFeatures
 from ..sac.heads import Head
 from ..sac.network import Networks

@@ -14,10 +14,10 @@ from ...controller.arrays import Flags, Floats, Ints
 from ...controller.description.spec import ArmSpec
 from ...controller.errors import InputError
 from ...controller.geometry.collision import Shapes
-from ...controller.motion.stepping import step_size
 from ...controller.safety.guard import Guard
 from ...controller.servos.compensation import Compensator
 from ...controller.servos.model import SUBSTEP
+from ...controller.steering.stepping import step_size
 from ..physics.servo_draws import ideal_servos, randomised_figures
 from ..physics.thinning import telling_pairs
 from ..plant import SIMULATORS, Physics

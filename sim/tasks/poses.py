@@ -25,11 +25,9 @@ POSE_SLACK = 2.0  # A pose is hit within this many tolerances, since its error h
 class PoseTask(ReachTask):
     """`ReachTask`, with an orientation for some goals and boxes in some episodes.
 
-    | | Values |
-    |---|---|
-    | Observation | The point [m]; `direction` and `jaws`; the corners of MAX_BOXES boxes [m]; then, |
-    | | for critics alone, the angles that the goal was drawn from and each joint's last move |
-    | Distance | The length of `Goal.error`, so turning counts as well as moving |
+    An observation holds the point [m], `direction`, `jaws` and the corners of MAX_BOXES boxes [m].
+    For critics alone, it ends with the angles that the goal was drawn from and each joint's last
+    move. Distances are lengths of `Goal.error`, so turning counts as well as moving.
     """
 
     def __init__(
@@ -39,13 +37,13 @@ class PoseTask(ReachTask):
         joints = self.chain.count
         self.bound = np.concatenate([self.bound, np.full(6 + 6 * MAX_BOXES + 2 * joints, 100.0)])
         self._point_tolerance = self.tolerance
-        self.tolerance = np.full(arms, self.tolerance)
+        self.tolerance: Floats = np.full(arms, self.tolerance)
         self._direction = np.zeros((arms, 3), np.float32)
         self._jaws = np.zeros((arms, 3), np.float32)
         self._boxes = np.tile(NO_BOX, (arms, MAX_BOXES, 1))
         self._box_gap = np.full(arms, np.inf, np.float32)  # The narrowest [m].
         self._guide = np.zeros((arms, joints))  # A pose that meets the goal [rad].
-        self._astray = np.zeros(arms)  # How far the joints are from it [rad].
+        self._astray: Floats = np.zeros(arms)  # How far the joints are from it [rad].
         self._last_move = np.zeros((arms, joints), int)
 
     def use_joints(self, free: Flags | None, rng: np.random.Generator) -> None:

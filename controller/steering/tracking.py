@@ -11,7 +11,7 @@ from ..servos.model import FRICTION, Figures, Servos
 from ..tick import Tick
 from .stepping import nearest_step
 
-TRIM_TIME = 1.0  # Time constant with which a joint's shortfall is made up [s].
+TRIM_TIME = 0.35  # Time constant with which a joint's shortfall is made up [s].
 REVERSAL = 0.002  # Friction is taken to change sides over this much of a turn [rad].
 # A servo hunts while it turns a loose joint, unless its goal gives way by this share of the swing.
 YIELD = 0.6
@@ -36,6 +36,8 @@ class Tracker:
         self._substeps = int(np.ceil(period / MODEL_SUBSTEP - 1e-9))
         self._gain = -np.expm1(-period / TRIM_TIME)
         self._friction = FRICTION * figures.torque * figures.sag  # How far it holds a joint [rad].
+        # A servo with feedforward steers by the encoder that we read, beyond its gears' play.
+        self._hunts = loop.reading.feedforward is not None
         offset = loop.observed - loop.reading.setpoint
         # The part of each setpoint that only pushes against friction [rad].
         self._push = np.clip(-offset, -self._friction, self._friction)
@@ -49,12 +51,13 @@ class Tracker:
         reading = self._loop.reading
         self._model.turn(reading.setpoint - self._push, self._substeps)
         surprise = reading.angles - self._model.motor - self._offset
-        self._offset = self._offset + self._gain * surprise
+        loose = self._looseness()
+        give = YIELD * loose * self._hunts
+        self._offset = self._offset + self._gain * (1 - give) * surprise
         course = there - here
         push = self._push + course * (2 * self._friction / REVERSAL)
         self._next_push = push.clip(-self._friction, self._friction)
-        loose = self._looseness()
-        wanted = there - self._offset + self._next_push + YIELD * loose * surprise
+        wanted = there - self._offset + self._next_push + give * surprise
         turn = wanted - reading.setpoint
         longest = self._loop.spec.control.max_step
         return nearest_step(turn, course, self._effect(course, loose), longest)
