@@ -31,7 +31,7 @@ LANDING = {"hit": 60.0}
 DETOURS = {"closer": 10.0, "log_closer": 1.5, "strain": 0.0, "hit": 60.0}
 DETOURS |= {"gamma": 0.99, "lookahead": 5, "entropy_share": 0.45}
 # The way round a box is longer than the usual horizon.
-POSES = {"gamma": 0.98, "lookahead": 4, "hit": 40.0, "crowding": -1.0, "blocked": -3.0}
+POSES = {"gamma": 0.98, "lookahead": 4, "hit": 40.0, "blocked": -3.0}
 # Settings that only the task `reach` has, and the value that asks nothing of it.
 POINTS_ONLY = {"sim": "batched", "first_joint": 0, "unfreeze": False, "detours": False}
 POINTS_ONLY |= {"features": "geometry", "actions": "discrete", "sparse": False, "relabel": False}

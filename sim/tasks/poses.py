@@ -30,6 +30,8 @@ class PoseTask(ReachTask):
     move. Distances are lengths of `Goal.error`, so turning counts as well as moving.
     """
 
+    skimming_weight = 1 / 3  # Among boxes, the only way is often a narrow one.
+
     def __init__(
         self, spec: ArmSpec, arms: int, reward: Reward | None = None, tolerance: float | None = None
     ) -> None:

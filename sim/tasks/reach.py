@@ -43,6 +43,8 @@ class ReachTask:
     | Over | The tip is within `tolerance` [m], or the arm touched something |
     """
 
+    skimming_weight = 1.0  # In `Transition.crowded`, beside grazing the target.
+
     def __init__(
         self, spec: ArmSpec, arms: int, reward: Reward | None = None, tolerance: float | None = None
     ) -> None:
@@ -119,7 +121,8 @@ class ReachTask:
         # Real servos make the guard slow an arm that skims things, so come in at an angle.
         headroom = np.minimum(APPROACH_SLOPE * distance, 1.5 * room) + 1e-6
         outside = self._outer_gap(frames) - self._clearance
-        return np.maximum(body, 0) ** 2 + (1 - outside / headroom).clip(0, 1) ** 2
+        skimming = (1 - outside / headroom).clip(0, 1) ** 2
+        return np.maximum(body, 0) ** 2 + self.skimming_weight * skimming
 
     def _outer_gap(self, frames: Floats) -> Floats:
         return self.shapes.outer_gaps(frames).min(axis=-1, initial=np.inf)

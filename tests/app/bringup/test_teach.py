@@ -6,7 +6,7 @@ from bus_owner import PORT, Typist, plug_in, write_arm
 from bus_rig import Rig
 
 from armlet.controller.errors import InputError
-from armlet.controller.targets.file import load_targets
+from armlet.controller.targets.file import read_targets
 
 OUT = Path("targets.csv")
 
@@ -37,13 +37,13 @@ def test_targets_are_saved_undone_and_checked(rig, teach):
     assert status == 0
     assert OUT.read_text().startswith("x,y,z\n")
     tips = rig.plant.simulator.chain.tip(np.array([home, home - 0.2]))
-    np.testing.assert_allclose(load_targets(OUT, rig.spec), tips, atol=0.001)
+    np.testing.assert_allclose([row.point for row in read_targets(OUT).values()], tips, atol=0.001)
     assert sum("under the table" in line for line in said) == 1
 
 
 def test_targets_survive_a_lost_link(rig, teach):
     assert teach(*save(rig, rig.spec.column("home")), lambda: rig.inject("unplug"), "")[0] == 3
-    assert len(load_targets(OUT, rig.spec)) == 1
+    assert len(read_targets(OUT)) == 1
 
 
 def test_an_existing_file_is_never_lost(rig, teach):
@@ -68,4 +68,4 @@ def test_only_what_was_saved_is_confirmed(rig, teach, monkeypatch, key, confirma
     status, said = teach(*save(rig, rig.spec.column("home")), "", key, "", "q")
     assert not any(confirmation in line for line in said)
     assert status == 3
-    assert len(load_targets(OUT, rig.spec)) == 1
+    assert len(read_targets(OUT)) == 1

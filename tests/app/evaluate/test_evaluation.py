@@ -10,9 +10,10 @@ from msgspec.structs import replace
 from armlet import load_policy
 from armlet.app.drive import ports
 from armlet.app.evaluate import scoring
-from armlet.app.evaluate.evaluation import evaluation_targets, load_evaluation, wilson_interval
+from armlet.app.evaluate.evaluation import load_evaluation, wilson_interval
 from armlet.app.evaluate.scoring import score, verdicts
-from armlet.policies.arm.baselines import BASELINES
+from armlet.app.evaluate.trials import draw_trials
+from armlet.policies.arm.rival import NAME, Rival
 
 
 def test_json_is_one_object_and_episodes_are_saved(cli):
@@ -24,10 +25,10 @@ def test_json_is_one_object_and_episodes_are_saved(cli):
     assert load_evaluation(Path("e.json")).summary()["mean_ticks"] == result["mean_ticks"]
 
 
-def test_the_table_shows_every_simulator_and_baseline(cli):
+def test_the_table_shows_every_simulator_and_the_rival(cli):
     status, output, _ = cli("eval", "desk7", "--port", "mock", "--episodes", 2)
     assert status == 0
-    assert all(word in output for word in ("mock", "batched", "34.2%–100.0%", *BASELINES))
+    assert all(word in output for word in ("mock", "batched", "34.2%–100.0%", NAME))
 
 
 @pytest.mark.parametrize(
@@ -65,19 +66,31 @@ def test_an_interrupted_comparison_keeps_the_score(cli, monkeypatch):
 
 def test_the_true_tip_is_judged_not_the_encoders(desk7):
     bent = replace(desk7, tool=replace(desk7.tool, xyz=(0.012, 0.0, 0.07)))
-    result = score(
-        load_policy("desk7"), "", desk7, "batched", evaluation_targets(desk7, 3, 0), truth=bent
-    )
+    result = score(load_policy("desk7"), "", desk7, "batched", draw_trials(desk7, 3, 0), truth=bent)
     assert result.summary()["success"] == 0
     assert all(0.012 < episode.error < 0.018 for episode in result.episodes)
 
 
-@pytest.mark.parametrize("name", BASELINES)
-def test_baselines_reach_and_their_wins_are_told(desk7, name):
-    targets = evaluation_targets(desk7, 8, 0)
-    theirs = score(BASELINES[name](desk7), name, desk7, "batched", targets)
+@pytest.mark.parametrize("task", ["poses", "obstacles"])
+def test_poses_and_obstacles_are_scored(cli, task):
+    options = "--task", task, "--episodes", 12, "--json", "--out", "e.json"
+    status, output, _ = cli("eval", "so101", "--port", "batched", *options)
+    result = json.loads(output)
+    assert (status, result["task"], result["table"], result["success"]) == (0, task, 0, 1)
+    assert load_evaluation(Path("e.json")).task == task
+
+
+def test_half_of_the_poses_point_down_near_the_table(desk7):
+    targets = [trial.target for trial in draw_trials(desk7, 20, 0, task="poses")]
+    assert sum(each.tilt_deg == 0 and each.point[2] < 0.08 for each in targets) == 10
+    assert all(each.turn_deg is not None for each in targets)
+
+
+def test_the_rival_reaches_and_its_wins_are_told(desk7):
+    targets = draw_trials(desk7, 12, 0)
+    theirs = score(Rival(desk7), NAME, desk7, "batched", targets)
     idle = score(lambda _: (np.ones(7, dtype=int), 0.0), "idle", desk7, "batched", targets[:1])
-    assert theirs.summary()["success"] >= 0.75
+    assert theirs.summary()["success"] == 1
     assert "wins on success" in next(verdicts([idle, theirs]))
 
 

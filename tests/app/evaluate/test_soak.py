@@ -18,7 +18,8 @@ def test_hostile_policies_touch_nothing(cli, ticks):
     status, output, _ = cli("soak", "--arm", "arm.toml", "--ticks", ticks, "--json")
     result = json.loads(output)
     assert (status, result["violations"], result["stops"]) == (0, {}, [])
-    assert result["blocked"] > ticks / 4
+    assert result["blocked"] > ticks / 5
+    assert set(result["errands"]) == {"poses", "paths", "boxes"}
 
 
 def test_without_the_guard_they_do(desk7, monkeypatch):

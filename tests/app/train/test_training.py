@@ -6,11 +6,12 @@ import pytest
 from armlet import load_policy
 from armlet.policies.arm.environment import LearnerEnv
 from armlet.sim.plant import has_pybullet
+from armlet.sim.tasks.reach import ReachTask
 
 
 def hits(path):
     policy = load_policy(path)
-    task = LearnerEnv(100, policy.arm, tolerance=0.02)
+    task = LearnerEnv(ReachTask(policy.arm, 100, tolerance=0.02), 100, policy.arm)
     return task.hit_rate(lambda rows: np.array([policy(row)[0] for row in rows]), seed=0)
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from armlet.controller.errors import InputError
-from armlet.controller.targets.file import MAX_TARGETS, load_targets
+from armlet.controller.geometry.workspace import check_targets
+from armlet.controller.targets.file import MAX_TARGETS, read_targets
 
 TARGETS = [[0.2, -0.1, 0.15], [0.25, 0.05, 0.1]]
 ROWS = "0.2,-0.1,0.15\n0.25,0.05,0.1\n"
@@ -14,7 +15,10 @@ ROWS = "0.2,-0.1,0.15\n0.25,0.05,0.1\n"
 def load(desk7):
     def write_and_load(text):
         Path("targets.csv").write_bytes(text.encode())
-        return load_targets("targets.csv", desk7)
+        rows = read_targets("targets.csv")
+        points = np.array([row.point for row in rows.values()])
+        check_targets(desk7, points, lambda row: f"line {list(rows)[row]}")
+        return points
 
     return write_and_load
 
