@@ -15,7 +15,7 @@ import numpy as np
 from armlet import Loop, load_arm, load_policy, open_port
 from armlet.app.evaluate.evaluation import Evaluation
 from armlet.app.evaluate.playing import TIMEOUTS, play
-from armlet.app.evaluate.trials import draw_trials
+from armlet.app.evaluate.problems import draw_problems
 from armlet.controller.arm import STAY
 from armlet.controller.motion.detour import Headway
 from armlet.policies.arm.rival import Rival
@@ -72,8 +72,10 @@ def main():
             open_port(args.port, spec) as (arm, plant),
             Loop(arm, listeners=[reversals]) as loop,
         ):
-            trials = draw_trials(spec, args.episodes, args.seed, None, args.task, args.boxes, arm)
-            episodes = list(play(loop, plant, policy, trials, timeout=TIMEOUTS[args.task]))
+            problems = draw_problems(
+                spec, args.episodes, args.seed, None, args.task, args.boxes, arm
+            )
+            episodes = list(play(loop, plant, policy, problems, timeout=TIMEOUTS[args.task]))
         row = Evaluation(spec, name, args.port, spec.control.tolerance, True, episodes).summary()
         print(
             f"{args.arm} on {args.port}, {args.task}, {name}: {row['success']:.1%} of "

@@ -47,6 +47,8 @@ def build(spec, limits, boxes):
     body.add_site(name="tip", pos=spec.tool.xyz)
     table = {"size": [1, 1, 1], "pos": [0, 0, spec.table.height]}
     scene.worldbody.add_geom(name="table", type=mujoco.mjtGeom.mjGEOM_PLANE, **table)
+    ball = scene.worldbody.add_body(name="target", mocap=True)
+    ball.add_geom(name="ball", size=[spec.workspace.ball_radius, 0, 0])
     names = []
     for number, (lower, upper) in enumerate(boxes.reshape(-1, 2, 3)):
         if not np.array_equal(lower, NO_BOX[:3]):
@@ -73,6 +75,7 @@ class Mink:
         pairs = [(links[first], links[second]) for first, second in shapes.link_pairs]
         pairs += [(links[link], ["table"]) for link in shapes.table_links]
         pairs += [(link, obstacles) for link in links[:-1]]
+        pairs += [(link, ["ball"]) for link in links[: -1 - spec.tool.links]]
         self.configuration = mink.Configuration(model)
         self.tip = mink.FrameTask("tip", "site", position_cost=1.0, orientation_cost=0.0)
         self.posture = mink.PostureTask(model, cost=POSTURE_COST)
@@ -95,6 +98,7 @@ class Mink:
         if boxes is not self.boxes:
             self.set_up(boxes)
         angles, target = observation[:-3], observation[-3:]
+        self.configuration.data.mocap_pos[0] = target
         self.configuration.update(angles)
         here = self.configuration.get_transform_frame_to_world("tip", "site")
         distance = float(np.linalg.norm(target - here.translation()))

@@ -55,7 +55,10 @@ def main():
     for joints in (3, 12):
         Path(f"{joints}.urdf").write_text(snake(joints))
         timed(f"new, {joints} joints", f"new {joints}.toml --urdf {joints}.urdf")
-        timed(f"train, {joints} joints", f"train --arm {joints}.toml --steps 300000 --out {joints}")
+        timed(
+            f"train, {joints} joints",
+            f"train --arm {joints}.toml --task reach --steps 300000 --out {joints}",
+        )
         print("  ", Path(f"{joints}/result.json").read_text()[:100])
     for count in (100, 100_000):
         # The last row is bad, so the whole list is read and checked, and nothing moves.

@@ -12,8 +12,8 @@ from msgspec.structs import replace
 
 from armlet.app.bringup import identification
 from armlet.app.drive.ports import open_port
+from armlet.app.evaluate.problems import draw_problems
 from armlet.app.evaluate.scoring import score
-from armlet.app.evaluate.trials import draw_trials
 from armlet.controller.description.arm_file import load_arm
 from armlet.controller.loop import Loop
 from armlet.controller.policy import load_policy
@@ -51,7 +51,7 @@ def main():
             host = identified(spec, truth, recovered) if row == "identified" else spec
             if row == "raw":
                 host = replace(spec, control=replace(spec.control, compensate=False))
-            targets = draw_trials(spec, args.targets, seed)
+            targets = draw_problems(spec, args.targets, seed)
             result = score(policy, row, host, "mock", targets, TOLERANCE, truth=truth, seed=seed)
             episodes += result.episodes
             shares.append(result.summary()["success"])

@@ -8,7 +8,7 @@ import numpy as np
 from twin_rig import SNAPSHOT_TIME, as_block, carry_home, contacts, draw_twin, plug_in, settled
 
 from armlet import Follower, Loop, Reacher, SafetyStop, load_arm
-from armlet.app.evaluate.trials import draw_trials
+from armlet.app.evaluate.problems import draw_problems
 
 TIMEOUT = 15.0  # [s]
 ANGLE_TOLERANCE = 3.0  # [degrees]
@@ -31,13 +31,13 @@ def angle_off(twin, target):
     return math.hypot(tilt - target.tilt_deg, (turn - target.turn_deg + 90) % 180 - 90)
 
 
-def chain(twin, arm, policy, trials, tally):
+def chain(twin, arm, policy, problems, tally):
     try:
         with Loop(arm) as loop:
             reacher = Reacher(loop, policy)
-            for box in trials[0].boxes:
+            for box in problems[0].boxes:
                 reacher.add_box(box.name, box.lower, box.upper)
-            for target, _ in trials:
+            for target, _ in problems:
                 outcome = reacher.reach_checked(target, TIMEOUT)
                 turned = not target.oriented or angle_off(twin, target) < ANGLE_TOLERANCE
                 tally["detoured"] += outcome.detours > 0
@@ -64,20 +64,22 @@ def in_words(tally, count):
 
 def poses(model, kit, count, rng, policy):
     arm, _ = plug_in(draw_twin(model, kit, rng))
-    trials = draw_trials(load_arm("so101"), count, int(rng.integers(1000)), task="poses", arm=arm)
+    problems = draw_problems(
+        load_arm("so101"), count, int(rng.integers(1000)), task="poses", arm=arm
+    )
     tally = Counter()
     for first in range(0, count, POSES_PER_TWIN):
         twin = draw_twin(model, kit, rng)
-        chain(twin, plug_in(twin)[0], policy, trials[first : first + POSES_PER_TWIN], tally)
+        chain(twin, plug_in(twin)[0], policy, problems[first : first + POSES_PER_TWIN], tally)
     return in_words(tally, count)
 
 
 def among_boxes(model, kit, count, rng, policy, boxes):
     """The twin's boxes are solid. The host is told of them once it is running."""
     seed = int(rng.integers(1000))
-    trials = draw_trials(load_arm("so101"), count, seed, task="obstacles", boxes=boxes)
+    problems = draw_problems(load_arm("so101"), count, seed, task="obstacles", boxes=boxes)
     tally = Counter()
-    for scene, group in groupby(trials, lambda trial: trial.boxes):
+    for scene, group in groupby(problems, lambda problem: problem.boxes):
         twin = draw_twin(model, kit, rng, blocks=[as_block(box) for box in scene])
         arm, link = plug_in(twin)
         carry_home(twin, arm, link)

@@ -80,6 +80,7 @@ def measure(model, options, folder):
     spec = load_arm(arm)
     armlet(
         "train",
+        "--task=reach",
         "--arm",
         arm,
         "--out",

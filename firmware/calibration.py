@@ -17,7 +17,7 @@ def _apart(count: int, other: int, distance: int) -> bool:
     return distance <= (count - other) % wire.COUNTS <= wire.COUNTS - distance
 
 
-class Calibration:
+class RawPulses:
     """One spell of raw pulses, from an unpowered arm. A `tap` has a single pulse."""
 
     def __init__(self, board: Board, *, tap: bool) -> None:

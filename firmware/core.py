@@ -4,8 +4,8 @@ import struct
 
 from . import protocol as wire
 from .board import Board
-from .calibration import Calibration
-from .joint import Joint
+from .calibration import RawPulses
+from .joint import PwmJoint
 
 # The most that a host may ask for.
 MAX_STEP = 100_000  # [µrad]
@@ -26,12 +26,12 @@ class Core:
 
     def __init__(self, board: Board, now: int) -> None:
         self.board = board
-        self.joints: list[Joint] = []
+        self.joints: list[PwmJoint] = []
         self.pulses = [0] * board.channels
         self.state = wire.OFF
         self.fault, self.fault_joint = wire.NO_FAULT, wire.NO_JOINT
         self.max_step = self.max_lead = self.speed = self.watchdog = 0
-        self._calibration: Calibration | None = None  # Only while CALIBRATING.
+        self._calibration: RawPulses | None = None  # Only while CALIBRATING.
         self._parser = wire.Parser()
         self._sequence: int | None = None
         self._outcome = wire.DONE
@@ -85,7 +85,7 @@ class Core:
         earned = min(passed, 150_000) * self.speed // 1000
         self._budget = min(self._budget + earned, BURST * self.max_step)
 
-    def _watch_calibration(self, calibration: Calibration) -> None:
+    def _watch_calibration(self, calibration: RawPulses) -> None:
         if calibration.tap:
             if calibration.tap_is_over(self._rested):
                 self._release(b"")
@@ -185,7 +185,7 @@ class Core:
             return False
         step, lead, speed, watchdog = struct.unpack_from(wire.LIMITS, payload)
         starts = range(wire.LIMITS_SIZE, len(payload), wire.JOINT_SIZE)
-        joints = [Joint(struct.unpack_from(wire.JOINT, payload, start)) for start in starts]
+        joints = [PwmJoint(struct.unpack_from(wire.JOINT, payload, start)) for start in starts]
         if not (
             0 < step <= MAX_STEP
             and 0 < lead <= MAX_LEAD
@@ -291,7 +291,7 @@ class Core:
         # A raw pulse knows no limits, so it must never be a way round them, or round a stop.
         if self.joints or self.fault != wire.NO_FAULT or self.state == wire.STOPPED or self.tapping:
             return False
-        calibration = self._calibration or Calibration(self.board, tap=tap)
+        calibration = self._calibration or RawPulses(self.board, tap=tap)
         if not calibration.set_pulse(payload, self._rested):
             return False
         self._calibration = calibration

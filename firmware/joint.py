@@ -16,7 +16,7 @@ def clamp(value: int, low: int, high: int) -> int:
     return low if value < low else high if value > high else value
 
 
-class Joint:
+class PwmJoint:
     def __init__(self, figures: tuple[int, ...]) -> None:
         self.figures = figures
         self.offset, self.sign, self.lower, self.upper = figures[:4]

@@ -9,7 +9,7 @@ MISSED = 1
 
 
 def command(*, out: Path | None = None, steps: run_options.Steps = None) -> int:
-    """Train desk7 from scratch, then reach five targets on a mock serial port. Needs no arm.
+    """Train desk7 on points, then reach five of them on a mock serial port. Needs no arm.
 
     Parameters
     ----------
@@ -32,7 +32,7 @@ def command(*, out: Path | None = None, steps: run_options.Steps = None) -> int:
     if not has_pybullet():
         messages.print("PyBullet is not installed, so the batched simulator stands in.")
     with run_options.progress_bar() as show:
-        score = train(ReachSettings(steps=steps), out, report=show)
+        score = train(ReachSettings(task="reach", steps=steps), out, report=show)
     results.print(
         f"Trained desk7 in {score['seconds']:.0f} s. On {score['port']}, {score['success']:.0%} of "
         f"{score['episodes']} targets settled within {score['tolerance'] * 1000:g} mm."

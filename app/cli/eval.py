@@ -72,8 +72,8 @@ def command(
     from ..drive.session import recorded_loop
     from ..evaluate.evaluation import Episode, Evaluation
     from ..evaluate.playing import TIMEOUTS, play
+    from ..evaluate.problems import draw_problems
     from ..evaluate.scoring import rivals
-    from ..evaluate.trials import draw_trials
     from .output import messages
 
     model = load_policy(policy)
@@ -98,7 +98,7 @@ def command(
             opening.append(tick)
 
     with open_port(port, spec, seed=seed) as (driven, plant):
-        trials = draw_trials(spec, episodes, seed, model, task, boxes, driven)
+        problems = draw_problems(spec, episodes, seed, model, task, boxes, driven)
         confirm_motion(port, f"{spec.name} will go to {episodes} random targets", yes=yes)
         # A paused terminal would hold up the loop, so a real arm gets no progress bar.
         quiet = plant is None or not messages.is_terminal
@@ -107,7 +107,7 @@ def command(
                 watch,
                 recorded_loop(driven, listeners=[keep, watch], port=port, policy=policy) as loop,
             ):
-                playing = play(loop, plant, model, trials, tolerance, timeout)
+                playing = play(loop, plant, model, problems, tolerance, timeout)
                 for episode in track(
                     playing, "Reaching", episodes, console=messages, transient=True, disable=quiet
                 ):
@@ -129,7 +129,7 @@ def command(
                 raise stop
             if not json if compare is None else compare:
                 with messages.status("Running the simulators and the rival too"):
-                    evaluations += rivals(model, main, trials, timeout)
+                    evaluations += rivals(model, main, problems, timeout)
     finally:
         _print(evaluations, episodes, timeout, json=json)
 

@@ -10,7 +10,7 @@ import msgspec
 from ...controller.description.spec import ArmSpec, Point
 from ...controller.errors import InputError
 from ...controller.files import read_text, write_atomically
-from .trials import Task
+from .problems import Task
 
 EVALUATION_FORMAT = 1
 MAX_BYTES = 500_000_000

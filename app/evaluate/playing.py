@@ -1,4 +1,4 @@
-"""Playing trials through the real loop, judged on the true arm where a simulator knows it."""
+"""Playing problems through the real loop, judged on the true arm where a simulator knows it."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -15,7 +15,7 @@ from ...controller.policy import Policy
 from ...controller.tick import Tick
 from ...sim.plant import Plant
 from .evaluation import Ending, Episode
-from .trials import Task, Trial
+from .problems import Problem, Task
 
 # To arrive and settle [s]. The roll alone can take 4 s to turn, and a way round is long.
 TIMEOUTS: dict[Task, float] = {"reach": 8.0, "poses": 15.0, "obstacles": 15.0}
@@ -82,7 +82,7 @@ def play(
     loop: Loop,
     plant: Plant | None,
     policy: Policy,
-    trials: Iterable[Trial],
+    problems: Iterable[Problem],
     tolerance: float | None = None,
     timeout: float = TIMEOUTS["reach"],
 ) -> Iterator[Episode]:
@@ -91,7 +91,7 @@ def play(
     referee = plant and Referee(plant, loop)
     if referee:
         loop.listeners.append(referee)
-    for target, boxes in trials:
+    for target, boxes in problems:
         set_out(reacher, boxes)
         goal = reacher.goal_for(target)
         if referee:

@@ -15,7 +15,7 @@ from ..drive.consent import SIMULATED_PORTS
 from ..drive.ports import open_port
 from .evaluation import Evaluation
 from .playing import TIMEOUTS, play
-from .trials import Task, Trial
+from .problems import Problem, Task
 
 
 def score(
@@ -23,7 +23,7 @@ def score(
     name: str,
     spec: ArmSpec,
     port: str,
-    trials: list[Trial],
+    problems: list[Problem],
     tolerance: float | None = None,
     timeout: float | None = None,
     task: Task = "reach",
@@ -32,16 +32,16 @@ def score(
     """Evaluate on a simulated port, unrecorded. `mock` holds keywords for `open_port`."""
     tolerance = check_tolerance(spec, tolerance)
     with open_port(port, spec, **mock) as (arm, plant), Loop(arm) as loop:
-        episodes = list(play(loop, plant, policy, trials, tolerance, timeout or TIMEOUTS[task]))
+        episodes = list(play(loop, plant, policy, problems, tolerance, timeout or TIMEOUTS[task]))
     return Evaluation(spec, name, port, tolerance, plant is not None, episodes, task=task)
 
 
 def rivals(
-    policy: Policy, main: Evaluation, trials: list[Trial], timeout: float
+    policy: Policy, main: Evaluation, problems: list[Problem], timeout: float
 ) -> Iterator[Evaluation]:
-    """The policy on each other simulator, then the classical rival, all on the same trials."""
+    """The policy on each other simulator, then the classical rival, all on the same problems."""
     spec = main.arm
-    settings = trials, main.tolerance, timeout, main.task
+    settings = problems, main.tolerance, timeout, main.task
     for simulator in dict.fromkeys(("batched", best_physics())):
         if simulator != main.port:
             yield score(policy, main.policy, spec, simulator, *settings)

@@ -44,7 +44,7 @@ class Halt(Struct, tag=True):
     """Stop or Esc was pressed."""
 
 
-class Answer(Struct):
+class JudgedEntry(Struct):
     """The target and the verdict on it, as of the page's entry number `serial`."""
 
     fields: Fields
@@ -138,7 +138,7 @@ class Controls:
                 if newest != answered:
                     verdict, refused = await asyncio.to_thread(self._judge, self._fields)
                     self._scene.marker.color = RED if refused else AMBER
-                    answer = Answer(*newest, self._setup.steerable, verdict, refused)
+                    answer = JudgedEntry(*newest, self._setup.steerable, verdict, refused)
                     await page.send(msgspec.json.encode(answer).decode())
                     answered = newest
                 await asyncio.sleep(ANSWER_PERIOD)

@@ -21,8 +21,8 @@ from ...policies.arm.learner import ReachLearner
 from ...policies.arm.settings import ReachSettings
 from ...sim.plant import best_physics
 from ...sim.tasks.reward import Reward
+from ..evaluate.problems import draw_problems
 from ..evaluate.scoring import score
-from ..evaluate.trials import draw_trials
 from .run_folder import RunFolder
 from .runs import Report, complete, gather_settings, run_learner
 from .settings_file import as_table
@@ -76,8 +76,8 @@ def train(
                 names["reward_function"] = Path(settings.reward_function).name
             write_atomically(folder.policy, model := learner.export(as_table(settings) | names))
             policy = load_policy(folder.policy)
-            trials = draw_trials(spec, settings.episodes or 1, settings.seed, policy)
-            evaluation = score(policy, str(folder.policy), spec, best_physics(), trials)
+            problems = draw_problems(spec, settings.episodes or 1, settings.seed, policy)
+            evaluation = score(policy, str(folder.policy), spec, best_physics(), problems)
             evaluation.save(folder.path / "evaluation.json")
             if settings.evaluate_every is None:
                 return evaluation.summary()

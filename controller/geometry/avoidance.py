@@ -25,15 +25,19 @@ def clear_turn(
     damping: float,
     margin: float,
     bias: Floats | float = 0.0,
+    ball: Floats | None = None,
 ) -> Floats:
     """The turn [rad] from `angles` that best takes away `error` [m], as `least_motion` does.
 
     It keeps each gap `margin` [m] over its least, and each joint within `limits`. Where there is
-    a choice, it is nearest to the turn `bias`.
+    a choice, it is nearest to the turn `bias`. Only the tool may touch a target `ball` [m].
     """
     count = len(angles)
-    gaps = shapes.gaps(shapes.chain.frames(angles + PROBE * np.eye(count + 1, count, -1)))
-    spare = gaps[0] - shapes.least - margin
+    frames = shapes.chain.frames(angles + PROBE * np.eye(count + 1, count, -1))
+    gaps = shapes.gaps(frames) - shapes.least
+    if ball is not None:
+        gaps = np.column_stack([gaps, shapes.body_gap(frames, ball)])
+    spare = gaps[0] - margin
     near = np.flatnonzero(spare < WATCHED * shapes.chain.reach)
     near = near[np.argsort(spare[near])[:MAX_WATCHED]]
     # Each row is a condition: rates @ turn >= bounds.

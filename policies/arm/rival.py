@@ -63,6 +63,7 @@ class Rival:
             damping=DAMPING * chain.reach,
             margin=min(MARGIN * chain.reach, distance / 2),
             bias=POSTURE_GAIN * fade * (self._facing(goal.point) - angles),
+            ball=goal.point,
         )
         moves = np.sign(turn).astype(int) * (np.abs(turn) >= MOVE_ABOVE * np.abs(turn).max())
         return STAY + moves, float(step_size(shapes.spec.control, distance))

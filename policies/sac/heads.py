@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ...controller.arrays import AnyArray, Flags
-from .network import Networks, Trace
+from .network import Activations, Networks
 
 # Maps the critics' values (critics, batch) to each critic's share in their mean or minimum.
 Blend = Callable[[Tensor], Tensor]
@@ -20,7 +20,7 @@ Blend = Callable[[Tensor], Tensor]
 class Judged(NamedTuple):
     """The critics on a batch of stored actions."""
 
-    trace: Trace
+    trace: Activations
     values: Tensor  # Q, shape (critics, batch)
     selector: Tensor | float  # Q's slope with respect to the critics' outputs.
 

@@ -18,7 +18,7 @@ WIDE = 128  # Units in a layer.
 OUTPUT_GAIN = 0.1  # A small last layer starts the policy near uniform and the values near zero.
 
 
-class Trace(NamedTuple):
+class Activations(NamedTuple):
     """What a forward pass leaves for the backward pass."""
 
     inputs: list[Tensor]  # Of each layer.
@@ -58,18 +58,18 @@ class Networks:
         if self._working is not self.weights:
             self._working.copy_(self.weights)
 
-    def trace(self, inputs: Tensor) -> Trace:
+    def trace(self, inputs: Tensor) -> Activations:
         """Run every member on `inputs`, shape (inputs, batch)."""
         layer_inputs = [inputs.to(self.dtype).expand(self.members, -1, -1)]
         for matrix, bias in self._layers[:-1]:
             layer_inputs.append(torch.bmm(matrix, layer_inputs[-1]).add_(bias).relu_())
         matrix, bias = self._layers[-1]
-        return Trace(layer_inputs, torch.bmm(matrix, layer_inputs[-1]).float().add_(bias))
+        return Activations(layer_inputs, torch.bmm(matrix, layer_inputs[-1]).float().add_(bias))
 
     def __call__(self, inputs: Tensor) -> Tensor:
         return self.trace(inputs).output
 
-    def backward(self, trace: Trace, slope: Tensor) -> None:
+    def backward(self, trace: Activations, slope: Tensor) -> None:
         """Fill `gradient`, given the loss's `slope` with respect to the output."""
         slope = slope.to(self.dtype)
         for depth in reversed(range(len(self._layers))):
@@ -79,14 +79,14 @@ class Networks:
             if depth:
                 slope = self._through(depth, trace, slope)
 
-    def input_slope(self, trace: Trace, slope: Tensor, last: int) -> Tensor:
+    def input_slope(self, trace: Activations, slope: Tensor, last: int) -> Tensor:
         """The loss's slope with respect to the `last` inputs, shape (last, batch)."""
         slope = slope.to(self.dtype)
         for depth in range(len(self._layers) - 1, 0, -1):
             slope = self._through(depth, trace, slope)
         return torch.bmm(self._layers[0][0][:, :, -last:].mT, slope).sum(0, dtype=torch.float32)
 
-    def _through(self, depth: int, trace: Trace, slope: Tensor) -> Tensor:
+    def _through(self, depth: int, trace: Activations, slope: Tensor) -> Tensor:
         below = torch.bmm(self._layers[depth][0].mT, slope)
         return torch.ops.aten.threshold_backward.default(below, trace.inputs[depth], 0)
 

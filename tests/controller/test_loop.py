@@ -11,9 +11,9 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import armlet
 from armlet import InputError, Loop, Reacher, SafetyStop, load_arm, load_policy
+from armlet.app.evaluate.problems import draw_problems
 from armlet.app.evaluate.scoring import score
 from armlet.app.evaluate.soak import soak
-from armlet.app.evaluate.trials import draw_trials
 from armlet.controller.description.spec import KeepOut
 from armlet.controller.errors import Cause
 from armlet.sim.plant import Plant
@@ -58,7 +58,7 @@ def test_compensation_settles_on_servos_unlike_the_arm_file(desk7, servo):
         "",
         desk7,
         "batched",
-        draw_trials(desk7, 15, 0),
+        draw_problems(desk7, 15, 0),
         0.005,
         truth=truth,
     )
@@ -68,7 +68,7 @@ def test_compensation_settles_on_servos_unlike_the_arm_file(desk7, servo):
 
 def test_raw_encoders_do_not_settle(desk7):
     raw = replace(desk7, control=replace(desk7.control, compensate=False))
-    result = score(load_policy("desk7"), "", raw, "batched", draw_trials(desk7, 6, 0))
+    result = score(load_policy("desk7"), "", raw, "batched", draw_problems(desk7, 6, 0))
     assert result.summary()["success"] <= 0.5
 
 
@@ -236,7 +236,7 @@ def test_the_runtime_imports_nothing_heavy():
 @pytest.mark.parametrize("name", ["desk7", "iiwa", "panda", "so101"])
 def test_every_pretrained_policy_reaches(name):
     spec = load_arm(name)
-    result = score(load_policy(name), name, spec, "batched", draw_trials(spec, 20, 0))
+    result = score(load_policy(name), name, spec, "batched", draw_problems(spec, 20, 0))
     assert result.summary()["success"] >= 0.95
 
 

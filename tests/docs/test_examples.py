@@ -14,7 +14,16 @@ from armlet.app.train import learning
 from armlet.policies.arm import settings as reach_settings
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-RUN_HERE = ("learning", "python-api", "reports", "running", "safety", "sim-to-real", "training")
+RUN_HERE = (
+    "learning",
+    "moves",
+    "python-api",
+    "reports",
+    "running",
+    "safety",
+    "sim-to-real",
+    "training",
+)
 # These name files that the reader brings.
 NOT_HERE = re.compile(r"ppo\.zip|eval policy\.onnx")
 
@@ -47,6 +56,7 @@ def test_commands_parse_and_links_and_paths_exist(page):
 def test_examples_run(name, cli, monkeypatch):
     monkeypatch.setitem(reach_settings.DEFAULT_STEPS, "batched", 10_000)
     monkeypatch.setattr(reach_settings, "DETOUR_STEPS", 10_000)
+    monkeypatch.setattr(reach_settings, "POSE_STEPS", 10_000)
     for defaults in (learning.SAC_DEFAULTS, learning.TABLE_DEFAULTS):
         monkeypatch.setitem(defaults, "steps", 2000)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")

@@ -27,7 +27,7 @@ SEEN_FROM = {"forward": "the front", "back": "behind", "up": "above", "down": "b
 ReadCounts = Callable[[], Sequence[int]]  # One value per joint.
 
 
-class Tracker:
+class Unwrapper:
     """Each servo's counts, going on past the 0/4095 seam."""
 
     def __init__(self, read_counts: ReadCounts) -> None:
@@ -49,19 +49,19 @@ class GuidedCalibration:
         self.chain = self.shapes.chain
         self.pose = np.clip(0.0, spec.column("lower"), spec.column("upper"))
         self.frames = self.chain.frames(self.pose)
-        self.tracker = Tracker(read_counts)
+        self.unwrapper = Unwrapper(read_counts)
 
     def run(self) -> list[JointFit]:
         self.keyboard.say("Nothing will move by itself. Left and right are the arm's own. q quits.")
         self._ask(f"Hold the arm in its zero pose, then press Enter:\n{self._describe(self.pose)}")
-        held = self.tracker.counts
+        held = self.unwrapper.counts
         self.keyboard.say("Now each joint's travel. Bend the others to keep clear of the table.")
         fits = [self._joint(index, held[index]) for index in range(len(held))]
 
         rest = self._rest(fits)
 
         def tip() -> str:
-            self.tracker.poll()
+            self.unwrapper.poll()
             return f"tip: {place_in_words(self.chain.tip(self._angles(fits)))}"
 
         check = "Move the tip left and right, up and down. Does this follow it? y saves, q quits."
@@ -69,10 +69,10 @@ class GuidedCalibration:
         return [replace(fit, rest=float(angle)) for fit, angle in zip(fits, rest, strict=True)]
 
     def _ask(self, text: str) -> None:
-        instruct(self.keyboard, text, self.tracker.poll)
+        instruct(self.keyboard, text, self.unwrapper.poll)
 
     def _angles(self, fits: list[JointFit]) -> Floats:
-        return Encoders(self.spec, fits).angles(self.tracker.counts)
+        return Encoders(self.spec, fits).angles(self.unwrapper.counts)
 
     def _describe(self, pose: Floats) -> str:
         tip = self.chain.tip(pose)
@@ -96,12 +96,12 @@ class GuidedCalibration:
         for _ in range(TRIES):
             way = self._positive_way(index)
             self._ask(f"{name}: from the zero pose turn it {way}, as far as it may go. Enter.")
-            upper = self.tracker.counts
+            upper = self.unwrapper.counts
             self._ask(f"{name}: now as far as it may go the other way. Enter.")
-            turned = upper - self.tracker.counts
+            turned = upper - self.unwrapper.counts
             sign = 1 if turned[index] > 0 else -1
             zero = held - sign * self.pose[index] / COUNT
-            ends = float(self.tracker.counts[index]), float(upper[index])
+            ends = float(self.unwrapper.counts[index]), float(upper[index])
             fit = JointFit(float(zero), sign, ends)
             if not (doubt := self._doubt(index, fit, turned)):
                 return fit

@@ -11,8 +11,8 @@ from armlet import load_policy
 from armlet.app.drive import ports
 from armlet.app.evaluate import scoring
 from armlet.app.evaluate.evaluation import load_evaluation, wilson_interval
+from armlet.app.evaluate.problems import draw_problems
 from armlet.app.evaluate.scoring import score, verdicts
-from armlet.app.evaluate.trials import draw_trials
 from armlet.policies.arm.rival import NAME, Rival
 
 
@@ -66,7 +66,9 @@ def test_an_interrupted_comparison_keeps_the_score(cli, monkeypatch):
 
 def test_the_true_tip_is_judged_not_the_encoders(desk7):
     bent = replace(desk7, tool=replace(desk7.tool, xyz=(0.012, 0.0, 0.07)))
-    result = score(load_policy("desk7"), "", desk7, "batched", draw_trials(desk7, 3, 0), truth=bent)
+    result = score(
+        load_policy("desk7"), "", desk7, "batched", draw_problems(desk7, 3, 0), truth=bent
+    )
     assert result.summary()["success"] == 0
     assert all(0.012 < episode.error < 0.018 for episode in result.episodes)
 
@@ -81,13 +83,13 @@ def test_poses_and_obstacles_are_scored(cli, task):
 
 
 def test_half_of_the_poses_point_down_near_the_table(desk7):
-    targets = [trial.target for trial in draw_trials(desk7, 20, 0, task="poses")]
+    targets = [problem.target for problem in draw_problems(desk7, 20, 0, task="poses")]
     assert sum(each.tilt_deg == 0 and each.point[2] < 0.08 for each in targets) == 10
     assert all(each.turn_deg is not None for each in targets)
 
 
 def test_the_rival_reaches_and_its_wins_are_told(desk7):
-    targets = draw_trials(desk7, 12, 0)
+    targets = draw_problems(desk7, 12, 0)
     theirs = score(Rival(desk7), NAME, desk7, "batched", targets)
     idle = score(lambda _: (np.ones(7, dtype=int), 0.0), "idle", desk7, "batched", targets[:1])
     assert theirs.summary()["success"] == 1

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from armlet import Loop, Reacher, SafetyStop, load_policy
 from armlet.app.evaluate.playing import play
-from armlet.app.evaluate.trials import as_trials, draw_trials
+from armlet.app.evaluate.problems import as_problems, draw_problems
 from armlet.controller.drivers.bus import feetech as sts
 from armlet.controller.drivers.bus.arm import BusArm
 from armlet.sim.mock.kit import Kit
@@ -61,7 +61,7 @@ def test_a_stretched_arm_rests_on_its_setpoint(kit):
 @every_kit
 def test_targets_settle_from_the_rest_pose(kit):
     rig = Rig("feetech", kit=kit)
-    targets = draw_trials(rig.spec, 6, 0) + as_trials(np.array([[0.3, 0.1, 0.012]]))
+    targets = draw_problems(rig.spec, 6, 0) + as_problems(np.array([[0.3, 0.1, 0.012]]))
     with Loop(BusArm(rig.spec, rig)) as loop:
         endings = [each.ending for each in play(loop, rig.plant, load_policy("so101"), targets)]
     assert endings == ["success"] * 7

@@ -24,12 +24,12 @@ TRIES = 50
 ROOM_AT_HOME = 0.05  # Between a box and the home pose, in reaches.
 
 
-class Trial(NamedTuple):
+class Problem(NamedTuple):
     target: Target
     boxes: tuple[KeepOut, ...] = ()  # Besides the arm file's.
 
 
-def draw_trials(
+def draw_problems(
     spec: ArmSpec,
     episodes: int,
     seed: int,
@@ -37,7 +37,7 @@ def draw_trials(
     task: Task = "reach",
     boxes: int = 3,
     arm: Arm | None = None,
-) -> list[Trial]:
+) -> list[Problem]:
     """For a `policy` that was trained on some joints, points lie within their reach.
 
     Poses lie within the range of the open `arm`, if one is given.
@@ -48,15 +48,15 @@ def draw_trials(
     rng = np.random.default_rng([seed, 1])
     if task == "poses":
         aimer = Aimer.of_arm(arm) if arm else Aimer.of(spec)
-        return [Trial(target) for target in _poses(aimer, episodes, rng)]
+        return [Problem(target) for target in _poses(aimer, episodes, rng)]
     if task == "obstacles":
         return _among_boxes(shapes, episodes, boxes, rng)
     subset = policy.free if isinstance(policy, OnnxPolicy) else None
-    return as_trials(draw_targets(shapes, episodes, rng, subset))
+    return as_problems(draw_targets(shapes, episodes, rng, subset))
 
 
-def as_trials(points: Floats) -> list[Trial]:
-    return [Trial(Target((x, y, z))) for x, y, z in points.tolist()]
+def as_problems(points: Floats) -> list[Problem]:
+    return [Problem(Target((x, y, z))) for x, y, z in points.tolist()]
 
 
 def _poses(aimer: Aimer, count: int, rng: np.random.Generator) -> list[Target]:
@@ -91,13 +91,13 @@ def _accepted(aimer: Aimer, count: int, rng: np.random.Generator, *, down: bool)
     return found[:count]
 
 
-def _among_boxes(shapes: Shapes, count: int, boxes: int, rng: np.random.Generator) -> list[Trial]:
+def _among_boxes(shapes: Shapes, count: int, boxes: int, rng: np.random.Generator) -> list[Problem]:
     """Low points, each of which some pose meets with twice the clearance from every box."""
     spec, chain = shapes.spec, shapes.chain
     frames = chain.frames(draw_working_poses(shapes, 2000, rng, low=1.0))
     places = draw_targets(shapes, 2000, rng)
     at_home = chain.frames(spec.column("home"))
-    trials: list[Trial] = []
+    problems: list[Problem] = []
     for _ in range(TRIES * count):
         corners = draw_boxes(shapes, rng.choice(places, 8 * boxes), rng).round(4)
         corners = corners[shapes.gaps_to(at_home, corners) > ROOM_AT_HOME * chain.reach][:boxes]
@@ -109,7 +109,7 @@ def _among_boxes(shapes: Shapes, count: int, boxes: int, rng: np.random.Generato
                 KeepOut(as_point(box[:3]), as_point(box[3:]), f"random box {number}")
                 for number, box in enumerate(corners, 1)
             )
-            trials += [Trial(Target(as_point(point)), scene) for point in points]
-        if len(trials) >= count:
-            return trials[:count]
+            problems += [Problem(Target(as_point(point)), scene) for point in points]
+        if len(problems) >= count:
+            return problems[:count]
     raise InputError(f"There is no room for {boxes} boxes around {spec.name}.")
