@@ -15,7 +15,7 @@ ANGLE_TOLERANCE = 3.0  # [degrees]
 POSES_PER_TWIN = 50
 PAN_AXIS = np.array([0.0388, 0.0])  # [m]
 SIDE = 0.08  # Of the square [m].
-HEIGHT = 0.012  # [m]
+HEIGHT = 0.01  # The floor of the workspace, 12.4 mm over the table [m].
 SPEED = 0.04  # [m/s]
 
 

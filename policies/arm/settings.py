@@ -30,8 +30,10 @@ LANDING = {"hit": 60.0}
 # usual reward for getting closer, and the usual short horizon, would teach against that.
 DETOURS = {"closer": 10.0, "log_closer": 1.5, "strain": 0.0, "hit": 60.0}
 DETOURS |= {"gamma": 0.99, "lookahead": 5, "entropy_share": 0.45}
-# The way round a box is longer than the usual horizon.
-POSES = {"gamma": 0.98, "lookahead": 4, "hit": 40.0, "blocked": -3.0}
+# The way round a box is longer than the usual horizon, and few episodes bring the body near a
+# target, so those must teach more.
+POSES = {"gamma": 0.97, "lookahead": 3, "entropy_share": 0.12}
+POSES |= {"hit": 40.0, "blocked": -3.0, "body": -80.0, "crowding": -5.0}
 # Settings that only the task `reach` has, and the value that asks nothing of it.
 POINTS_ONLY = {"sim": "batched", "first_joint": 0, "unfreeze": False, "detours": False}
 POINTS_ONLY |= {"features": "geometry", "actions": "discrete", "sparse": False, "relabel": False}
@@ -55,6 +57,7 @@ class ReachWeights(RewardWeights, frozen=True):
     strain: float | None = None  # type: ignore[assignment]
     crowding: float | None = None  # type: ignore[assignment]
     hit: float | None = None  # type: ignore[assignment]
+    body: float | None = None  # type: ignore[assignment]
     blocked: float | None = None  # type: ignore[assignment]
 
 

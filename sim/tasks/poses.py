@@ -16,8 +16,8 @@ from .task import Moved
 
 MAX_BOXES = 8
 LOW_SHARE = 0.5  # Of poses, which point down near the table.
-KINDS = {"point": 0.55, "direction": 0.1, "pose": 0.35}  # Shares of the episodes.
-BOXED = {"point": 0.7, "direction": 0.5, "pose": 0.4}  # Of each kind, the share that has boxes.
+KINDS = {"point": 0.62, "direction": 0.1, "pose": 0.28}  # Shares of the episodes.
+BOXED = {"point": 0.5, "direction": 0.5, "pose": 0.4}  # Of each kind, the share that has boxes.
 WALL_SHARE, SHELF_SHARE = 0.08, 0.05  # Of the boxes.
 POSE_SLACK = 2.0  # A pose is hit within this many tolerances, since its error has six parts.
 

@@ -49,7 +49,7 @@ class RewardWeights(Struct, frozen=True, forbid_unknown_fields=True):
     blocked: float = -6.0
     tick: float = -0.1
     guide: float = 4.0  # Or the arm heads for a pose by a way that ends at a joint's limit.
-    reversal: float = -0.2
+    reversal: float = -0.45
 
     def __call__(self, step: Transition) -> Floats:
         return (
