@@ -7,17 +7,14 @@ gets no planned detour.
 """
 
 import argparse
-from contextlib import nullcontext
-from unittest import mock
 
 import numpy as np
 
 from armlet import Loop, load_arm, load_policy, open_port
 from armlet.app.evaluate.evaluation import Evaluation
-from armlet.app.evaluate.playing import TIMEOUTS, play
+from armlet.app.evaluate.playing import DETOURS, TIMEOUTS, play
 from armlet.app.evaluate.problems import draw_problems
 from armlet.controller.arm import STAY
-from armlet.controller.motion.detour import Headway
 from armlet.policies.arm.rival import Rival
 
 
@@ -46,10 +43,6 @@ def controller(name, policy, spec):
     return Rival(spec) if name == "rival" else load_policy(policy)
 
 
-def without_detours(wanted):
-    return mock.patch.object(Headway, "stuck", False) if wanted else nullcontext()
-
-
 def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("arm")
@@ -58,25 +51,29 @@ def main():
     parser.add_argument("--task", choices=list(TIMEOUTS), default="reach")
     parser.add_argument("--boxes", type=int, default=3)
     parser.add_argument("--episodes", type=int, default=1000)
+    parser.add_argument("--tolerance", type=float)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--alone", action="store_true")
     parser.add_argument("--policy", help="default: the arm's own")
     args = parser.parse_args()
 
     spec = load_arm(args.arm)
+    tolerance = args.tolerance or spec.control.tolerance
+    detours = DETOURS[args.task] and not args.alone
     for name in args.controllers:
         policy = controller(name, args.policy or args.arm, spec)
         reversals = Reversals(spec.period)
         with (
-            without_detours(args.alone),
             open_port(args.port, spec) as (arm, plant),
             Loop(arm, listeners=[reversals]) as loop,
         ):
             problems = draw_problems(
                 spec, args.episodes, args.seed, None, args.task, args.boxes, arm
             )
-            episodes = list(play(loop, plant, policy, problems, timeout=TIMEOUTS[args.task]))
-        row = Evaluation(spec, name, args.port, spec.control.tolerance, True, episodes).summary()
+            episodes = list(
+                play(loop, plant, policy, problems, tolerance, TIMEOUTS[args.task], detours=detours)
+            )
+        row = Evaluation(spec, name, args.port, tolerance, True, episodes).summary()
         print(
             f"{args.arm} on {args.port}, {args.task}, {name}: {row['success']:.1%} of "
             f"{len(episodes)} in {row['mean_ticks']} ticks; table {row['table']:.1%}, body "

@@ -7,20 +7,18 @@ Parts: targets, starts, far-starts, poses, three-boxes, eight-boxes, square, str
 
 import argparse
 import tempfile
-from collections import Counter
 from contextlib import chdir
 from functools import partial
 
 import numpy as np
-from baselines import controller, without_detours
+from baselines import controller
 from judges.twin import TABLE
-from twin_moves import among_boxes, poses, squares, streamed, traced
+from twin_moves import among_boxes, chained, poses, squares, streamed, traced
 from twin_rig import (
     KITS,
     SNAPSHOT_TIME,
     as_block,
     carry_home,
-    contacts,
     draw_twin,
     plug_in,
     settled,
@@ -29,6 +27,7 @@ from twin_rig import (
 from armlet import Loop, Reacher, SafetyStop, load_arm
 from armlet.app.bringup.park import park
 from armlet.app.evaluate.hostile import with_random_boxes
+from armlet.app.evaluate.problems import as_problems
 from armlet.app.evaluate.soak import TICKS_PER_ARM, SoakResult, past_limits, torment
 from armlet.controller.geometry.collision import Shapes
 from armlet.controller.geometry.scene import box_distance
@@ -39,7 +38,6 @@ TIMEOUT = 8.0  # [s]
 LOW = 0.04  # A quarter of the targets lie under this height [m].
 FIRST_TARGET = np.array([0.25, -0.1, 0.1])  # The one in docs/so101.md [m].
 FIRST_TARGET_TIME = 5.0  # From opening the port [s].
-TARGETS_PER_TWIN = 50
 
 
 def mixed_targets(count, rng):
@@ -50,37 +48,8 @@ def mixed_targets(count, rng):
     return rng.permutation(np.concatenate([pool[is_low][:low], pool[~is_low][: count - low]]))
 
 
-def chain_targets(twin, policy, targets, tally, times):
-    arm, _ = plug_in(twin)
-    try:
-        with Loop(arm) as loop:
-            reacher = Reacher(loop, policy)
-            for target in targets:
-                outcome = reacher.reach_checked(target, TIMEOUT)
-                if outcome.reached and settled(twin, target):
-                    tally["settled"] += 1
-                    times.append(outcome.ticks * arm.spec.period)
-                else:
-                    print(f"  missed {target.round(3)} at {twin.angles.round(2)}: {outcome}")
-    except SafetyStop as stop:
-        tally["stops"] += 1
-        print(f"  stopped: {stop}")
-    if touched := contacts(twin.trace):
-        tally["contacts"] += 1
-        print(f"  touched: {touched}")
-
-
 def targets(model, kit, count, rng, policy):
-    tally = Counter()
-    times = []
-    points = mixed_targets(count, rng)
-    for first in range(0, count, TARGETS_PER_TWIN):
-        twin = draw_twin(model, kit, rng)
-        chain_targets(twin, policy, points[first : first + TARGETS_PER_TWIN], tally, times)
-    return (
-        f"{tally['settled']} of {count} settled, in {np.mean(times):.2f} s on average; "
-        f"{tally['stops']} stops, {tally['contacts']} contacts"
-    )
+    return chained(model, kit, as_problems(mixed_targets(count, rng)), rng, policy, TIMEOUT)
 
 
 def rest_pose(rng):
@@ -206,15 +175,16 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--policy", default="so101")
     parser.add_argument("--controller", choices=["policy", "rival", "mink"], default="policy")
-    parser.add_argument("--alone", action="store_true", help="plan no detours")
+    parser.add_argument("--alone", action="store_true", help="among boxes, plan no detours")
     args = parser.parse_args()
     policy = controller(args.controller, args.policy, load_arm("so101"))
     for name in args.parts:
         part, count = PARTS[name]
+        if args.alone:
+            part = partial(part, detours=False)
         for volts, gain in args.kit or KITS:
             rng = np.random.default_rng([args.seed, round(10 * volts), int(gain)])
-            with without_detours(args.alone):
-                result = part(args.model, (volts, int(gain)), args.count or count, rng, policy)
+            result = part(args.model, (volts, int(gain)), args.count or count, rng, policy)
             print(f"{name}, {volts:g} V, gain {gain:g}: {result}", flush=True)
 
 

@@ -1,4 +1,4 @@
-"""Poses, boxes and lines on the twin, for on_twin.py. Each is judged by the twin's true state."""
+"""Targets, poses, boxes and lines on the twin, judged by its true state. See on_twin.py."""
 
 import math
 from collections import Counter
@@ -12,7 +12,7 @@ from armlet.app.evaluate.problems import draw_problems
 
 TIMEOUT = 15.0  # [s]
 ANGLE_TOLERANCE = 3.0  # [degrees]
-POSES_PER_TWIN = 50
+TARGETS_PER_TWIN = 50
 PAN_AXIS = np.array([0.0388, 0.0])  # [m]
 SIDE = 0.08  # Of the square [m].
 HEIGHT = 0.01  # The floor of the workspace, 12.4 mm over the table [m].
@@ -31,14 +31,14 @@ def angle_off(twin, target):
     return math.hypot(tilt - target.tilt_deg, (turn - target.turn_deg + 90) % 180 - 90)
 
 
-def chain(twin, arm, policy, problems, tally):
+def chain(twin, arm, policy, problems, tally, timeout=TIMEOUT, detours=True):
     try:
         with Loop(arm) as loop:
-            reacher = Reacher(loop, policy)
+            reacher = Reacher(loop, policy, detours=detours)
             for box in problems[0].boxes:
                 reacher.add_box(box.name, box.lower, box.upper)
             for target, _ in problems:
-                outcome = reacher.reach_checked(target, TIMEOUT)
+                outcome = reacher.reach_checked(target, timeout)
                 turned = not target.oriented or angle_off(twin, target) < ANGLE_TOLERANCE
                 tally["detoured"] += outcome.detours > 0
                 if outcome.reached and settled(twin, target.point) and turned:
@@ -62,19 +62,23 @@ def in_words(tally, count):
     )
 
 
+def chained(model, kit, problems, rng, policy, timeout=TIMEOUT):
+    tally = Counter()
+    for first in range(0, len(problems), TARGETS_PER_TWIN):
+        twin = draw_twin(model, kit, rng)
+        some = problems[first : first + TARGETS_PER_TWIN]
+        chain(twin, plug_in(twin)[0], policy, some, tally, timeout)
+    return in_words(tally, len(problems))
+
+
 def poses(model, kit, count, rng, policy):
     arm, _ = plug_in(draw_twin(model, kit, rng))
-    problems = draw_problems(
-        load_arm("so101"), count, int(rng.integers(1000)), task="poses", arm=arm
-    )
-    tally = Counter()
-    for first in range(0, count, POSES_PER_TWIN):
-        twin = draw_twin(model, kit, rng)
-        chain(twin, plug_in(twin)[0], policy, problems[first : first + POSES_PER_TWIN], tally)
-    return in_words(tally, count)
+    seed = int(rng.integers(1000))
+    problems = draw_problems(load_arm("so101"), count, seed, task="poses", arm=arm)
+    return chained(model, kit, problems, rng, policy)
 
 
-def among_boxes(model, kit, count, rng, policy, boxes):
+def among_boxes(model, kit, count, rng, policy, boxes, detours=True):
     """The twin's boxes are solid. The host is told of them once it is running."""
     seed = int(rng.integers(1000))
     problems = draw_problems(load_arm("so101"), count, seed, task="obstacles", boxes=boxes)
@@ -83,7 +87,7 @@ def among_boxes(model, kit, count, rng, policy, boxes):
         twin = draw_twin(model, kit, rng, blocks=[as_block(box) for box in scene])
         arm, link = plug_in(twin)
         carry_home(twin, arm, link)
-        chain(twin, arm, policy, list(group), tally)
+        chain(twin, arm, policy, list(group), tally, detours=detours)
     return in_words(tally, count)
 
 

@@ -71,7 +71,7 @@ def command(
     from ..drive.ports import open_port
     from ..drive.session import recorded_loop
     from ..evaluate.evaluation import Episode, Evaluation
-    from ..evaluate.playing import TIMEOUTS, play
+    from ..evaluate.playing import DETOURS, TIMEOUTS, play
     from ..evaluate.problems import draw_problems
     from ..evaluate.scoring import rivals
     from .output import messages
@@ -107,7 +107,9 @@ def command(
                 watch,
                 recorded_loop(driven, listeners=[keep, watch], port=port, policy=policy) as loop,
             ):
-                playing = play(loop, plant, model, problems, tolerance, timeout)
+                playing = play(
+                    loop, plant, model, problems, tolerance, timeout, detours=DETOURS[task]
+                )
                 for episode in track(
                     playing, "Reaching", episodes, console=messages, transient=True, disable=quiet
                 ):

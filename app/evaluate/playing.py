@@ -19,6 +19,8 @@ from .problems import Problem, Task
 
 # To arrive and settle [s]. The roll alone can take 4 s to turn, and a way round is long.
 TIMEOUTS: dict[Task, float] = {"reach": 8.0, "poses": 15.0, "obstacles": 15.0}
+# Planned routes would take even an untrained policy to every point, and hide that it is one.
+DETOURS: dict[Task, bool] = {"reach": False, "poses": True, "obstacles": True}
 HOMING_TIME = 30.0  # [s]
 
 
@@ -85,9 +87,11 @@ def play(
     problems: Iterable[Problem],
     tolerance: float | None = None,
     timeout: float = TIMEOUTS["reach"],
+    *,
+    detours: bool = False,
 ) -> Iterator[Episode]:
     """Reach for each target in turn. With `plant`, the true tool must have settled too."""
-    reacher = Reacher(loop, policy, tolerance)
+    reacher = Reacher(loop, policy, tolerance, detours=detours)
     referee = plant and Referee(plant, loop)
     if referee:
         loop.listeners.append(referee)

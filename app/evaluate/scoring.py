@@ -14,7 +14,7 @@ from ...sim.plant import best_physics
 from ..drive.consent import SIMULATED_PORTS
 from ..drive.ports import open_port
 from .evaluation import Evaluation
-from .playing import TIMEOUTS, play
+from .playing import DETOURS, TIMEOUTS, play
 from .problems import Problem, Task
 
 
@@ -31,8 +31,11 @@ def score(
 ) -> Evaluation:
     """Evaluate on a simulated port, unrecorded. `mock` holds keywords for `open_port`."""
     tolerance = check_tolerance(spec, tolerance)
+    timeout = timeout or TIMEOUTS[task]
     with open_port(port, spec, **mock) as (arm, plant), Loop(arm) as loop:
-        episodes = list(play(loop, plant, policy, problems, tolerance, timeout or TIMEOUTS[task]))
+        episodes = list(
+            play(loop, plant, policy, problems, tolerance, timeout, detours=DETOURS[task])
+        )
     return Evaluation(spec, name, port, tolerance, plant is not None, episodes, task=task)
 
 

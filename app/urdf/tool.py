@@ -69,7 +69,8 @@ def _closing(body: Body, pointing: Floats) -> Floats | None:
             moves = axis if link.joint.kind == "prismatic" else np.cross(axis, pointing)
             moves = moves - pointing * (moves @ pointing)
             if (length := np.linalg.norm(moves)) > 0.5:
-                return moves / length
+                # Either way round is the same line, so give it one spelling.
+                return moves / length * np.sign(moves[np.abs(moves).argmax()])
     return None
 
 

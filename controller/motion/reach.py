@@ -26,11 +26,18 @@ from .travel import Travel, unfolding
 class Reach(Motion):
     """Unfolds the arm if need be, then has `policy` turn the `free` joints (N,) to `goal`.
 
-    The tip moves at no more than `speed` [m/s].
+    The tip moves at no more than `speed` [m/s]. With `detours`, a policy that is stuck is helped.
     """
 
     def __init__(
-        self, loop: Loop, policy: Policy, free: Flags, goal: Goal, speed: float | None = None
+        self,
+        loop: Loop,
+        policy: Policy,
+        free: Flags,
+        goal: Goal,
+        speed: float | None = None,
+        *,
+        detours: bool = True,
     ) -> None:
         super().__init__(loop)
         self.goal = goal
@@ -41,6 +48,7 @@ class Reach(Motion):
         self._policy = policy
         self._free = free
         self._holds_joints = not free.all()
+        self._may_detour = detours and not self._holds_joints
         self._speed = speed
         self._may_be_folded = True
         self._unfolding: Travel | None = None
@@ -94,7 +102,7 @@ class Reach(Motion):
             travel.prepare()
             if travel.over:
                 self._detour = None
-        elif self._headway.stuck and not (self._holds_joints or self.no_way):
+        elif self._may_detour and self._headway.stuck and not self.no_way:
             self._plan_detour()
         self.straight = bool(
             self._pursuit and not self._unfolding and self._pursuit.leads(self._aim)

@@ -47,9 +47,15 @@ def checked_point(loop: Loop, target: Vector) -> Floats:
 
 
 class Reacher:
-    """Steers a loop's arm with `policy`. Whatever raises InputError has moved nothing."""
+    """Steers a loop's arm with `policy`. Whatever raises InputError has moved nothing.
 
-    def __init__(self, loop: Loop, policy: Policy, tolerance: float | None = None) -> None:
+    With `detours`, a route is planned whenever the policy is stuck.
+    """
+
+    def __init__(
+        self, loop: Loop, policy: Policy, tolerance: float | None = None, *, detours: bool = True
+    ) -> None:
+        self._detours = detours
         self._free = np.ones(loop.chain.count, dtype=bool)
         if isinstance(policy, OnnxPolicy):
             policy.require_fit(loop.spec)
@@ -170,12 +176,15 @@ class Reacher:
     def go(self, goal: Goal, timeout: float | None, speed: float | None = None) -> Outcome:
         self._reach = None
         self._last_point = None
-        reach = Reach(self.loop, self.policy, self._free, goal, speed)
+        reach = self._motion(goal, speed)
         attempt = Attempt(reach, timeout)
         attempt.run()
         outcome = reach.outcome(attempt)
         self._last_point = goal.point if outcome.reached else None
         return outcome
+
+    def _motion(self, goal: Goal, speed: float | None = None) -> Reach:
+        return Reach(self.loop, self.policy, self._free, goal, speed, detours=self._detours)
 
     @property
     def on_target(self) -> bool:
@@ -211,7 +220,7 @@ class Reacher:
     def motion_to(self, target: Floats, aim: Floats | None = None) -> Reach:
         """The present motion, turned to a checked `target` [m]. See `Reach.retarget` for `aim`."""
         goal = Goal(np.array(target), self.tolerance)
-        self._reach = self._reach or Reach(self.loop, self.policy, self._free, goal)
+        self._reach = self._reach or self._motion(goal)
         self._reach.retarget(goal, aim)
         return self._reach
 

@@ -26,6 +26,12 @@ def test_the_policy_loads_and_fits_its_arm():
     assert policy(np.array([0, 0.2, 0, 1.3, 0, 0.7, 0, 0.1, 0.2, 0.3]))[1] == np.float32(0.04)
 
 
+def test_a_policy_of_format_2_loads_and_takes_poses(desk7):
+    policy = load_policy(DATA / "format_2_policy.onnx")
+    policy.require_fit(desk7)
+    assert policy.takes_poses
+
+
 def test_the_recording_opens_whole():
     recording = load_recording(RUN / "recording.mcap")
     assert (recording.complete, recording.facts["port"]) == (True, "mock")

@@ -1,6 +1,7 @@
 """The main job on an SO-101 that shares no model with armlet, judged by its true state."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 from places import DATA
 from twin_rig import Twin, plug_in
 
-from armlet import Loop
+from armlet import Loop, load_policy
 
 RELEASED_ARM = DATA / "format_1_so101" / "my_arm.toml"
 
@@ -22,9 +23,24 @@ def model(shared_data):
 @pytest.mark.slow
 @pytest.mark.parametrize("kit", [(5.0, 16), (7.4, 32), (12.0, 32)])
 def test_targets_settle_with_no_stop_and_no_contact(model, kit):
-    report = on_twin.targets(model, kit, 12, np.random.default_rng(0))
+    report = on_twin.targets(model, kit, 12, np.random.default_rng(0), load_policy("so101"))
     assert report.startswith("12 of 12 settled")
     assert report.endswith("0 stops, 0 contacts")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("part", "count", "result"),
+    [
+        ("poses", 10, "10 of 10 settled.* 0 stops, 0 contacts"),
+        ("three-boxes", 10, "10 of 10 settled.* 0 stops, 0 contacts"),
+        ("square", 2, "2 reported as reached, 0 contacts"),
+    ],
+)
+def test_poses_boxes_and_lines_on_the_standard_kit(model, part, count, result):
+    run, _ = on_twin.PARTS[part]
+    report = run(model, (5.0, 16), count, np.random.default_rng(0), load_policy("so101"))
+    assert re.search(result, report)
 
 
 def test_a_hidden_turn_moves_nothing(model):

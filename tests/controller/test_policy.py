@@ -13,7 +13,9 @@ from msgspec.structs import replace
 
 from armlet import InputError, load_arm, load_policy
 from armlet.controller.description.spec import Calibration
+from armlet.controller.geometry.scene import NO_BOX
 from armlet.controller.policy import PRETRAINED
+from armlet.policies.export.reach import sample_observations
 
 DESK7 = PRETRAINED / "desk7.onnx"
 
@@ -108,3 +110,20 @@ def test_loading_a_policy_leaves_no_telemetry_behind(tmp_path):
     environment = {"HOME": str(tmp_path), "PYTHONPATH": os.pathsep.join(sys.path)}
     done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True)
     assert (done.stdout, list(tmp_path.rglob("Microsoft"))) == (b"1\n", [])
+
+
+def test_plain_onnxruntime_needs_only_the_observation_and_takes_any_boxes(desk7):
+    session = onnxruntime.InferenceSession(PRETRAINED / "desk7.onnx")
+    observations = sample_observations(desk7)
+    count = len(observations)
+
+    def actions(**further):
+        return session.run(["action"], {"observation": observations, **further})[0]
+
+    free = np.zeros((count, 3), np.float32)
+    wall = [0.15, -0.02, 0.0, 0.4, 0.02, 0.15]
+    one, padded = (np.tile(boxes, (count, 1, 1)).astype("f") for boxes in ([wall], [NO_BOX, wall]))
+    assert [each.name for each in session.get_inputs()] == ["observation"]
+    np.testing.assert_array_equal(actions(direction=free, jaws=free), actions())
+    np.testing.assert_array_equal(actions(boxes=padded), actions(boxes=one))
+    assert (actions(boxes=one) != actions()).any()

@@ -56,8 +56,9 @@ def test_an_interrupted_run_resumes_to_exactly_the_uninterrupted_result(table):
     np.testing.assert_equal(learned("broken"), learned("whole"))
 
 
-def test_the_arm_resumes_exactly_with_its_servos_curriculum_and_hindsight(desk7):
-    whole, resumed = (ReachLearner(desk7, gather_settings(ReachSettings, ARM), 0) for _ in "ab")
+@pytest.mark.parametrize("table", [ARM, {"arms": 16, **SMALL}], ids=["points", "poses and boxes"])
+def test_the_arm_resumes_exactly_with_its_servos_curriculum_and_hindsight(desk7, table):
+    whole, resumed = (ReachLearner(desk7, gather_settings(ReachSettings, table), 0) for _ in "ab")
     for _ in whole.run(Budget(640)):
         if whole.steps == 160:
             assert whole.curriculum.lowest == 5

@@ -13,7 +13,7 @@ from armlet.app.urdf.reader import read_urdf
 from armlet.app.urdf.surfaces import link_surface
 from armlet.controller.description.arm_file import load_arm
 from armlet.controller.geometry.collision import Shapes
-from armlet.controller.geometry.kinematics import Chain, pose_matrix
+from armlet.controller.geometry.kinematics import Chain, pose_matrix, tool_rotation
 from armlet.controller.geometry.workspace import check_targets, draw_targets
 
 URDF = (DATA / "awkward_arm.urdf").read_text()
@@ -51,6 +51,7 @@ def test_an_awkward_urdf_imports_and_says_what_was_assumed(imported):
     assert spec.names == ("turn", "shoulder", "elbow", "wrist")
     assert (spec.driver.kind, spec.table.height) == ("dynamixel", 0.75)
     assert_usable(spec, DATA / "awkward_arm.urdf", "tcp")
+    np.testing.assert_allclose(tool_rotation(spec)[:, 2], [1, 0, 0], atol=1e-6)
     for said in ("frame tcp", "turn: a full turn", "wrist: no limits", "forearm: mesh missing"):
         assert said in out
         assert said in Path("arm.toml").read_text()
@@ -109,6 +110,11 @@ def test_so100_without_a_tool_frame_gets_its_tip_at_the_jaws(imported, shared_da
     assert "estimate" in out
 
 
+def test_the_so101s_urdf_gives_the_built_in_tool_frame(imported, shared_data):
+    spec, _ = imported(shared_data / "urdf" / "so101_new_calib.urdf")
+    np.testing.assert_allclose(tool_rotation(spec), tool_rotation(load_arm("so101")), atol=1e-4)
+
+
 def test_two_arms_need_a_tip(cli, shared_data):
     status, _, err = cli("new", "arm.toml", "--urdf", shared_data / "urdf" / "reachy_2021.urdf")
     assert status == 2
@@ -120,6 +126,7 @@ def test_a_urdf_with_meshes(imported, model, tip):
     urdf = Path(pytest.importorskip("pybullet_data").getDataPath(), model)
     spec, out = imported(urdf)
     assert "mesh missing" not in out
+    np.testing.assert_allclose(tool_rotation(spec), tool_rotation(load_arm("panda")), atol=1e-4)
     assert_usable(spec, urdf, tip)
 
 
