@@ -127,6 +127,8 @@ def _run_lines(reacher: Reacher, lines: Sequence[Target], pacing: Pacing, log: R
         outcomes = (Outcome.untried(line, reacher.loop.tip, reason) for line in lines)
     for outcome in outcomes:
         log.add(outcome)
+        if pacing.stop_on_miss and not outcome.reached:
+            break
 
 
 def run_stream(reacher: Reacher, descriptor: int, timeout: float | None, log: RunLog) -> None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from ..arrays import Floats, Ints
 from ..errors import InputError
+from ..targets.target import check_numbers
 from ..tick import Tick
 
 if TYPE_CHECKING:
@@ -57,6 +58,7 @@ class Motion(ABC):
 
 
 def check_timeout(timeout: float | None) -> None:
+    check_numbers(timeout=timeout)
     if timeout is not None and not 0 < timeout < math.inf:
         raise InputError(f"The time-out is a number of seconds above 0, not {timeout:g}.")
 

@@ -125,14 +125,15 @@ class Reach(Motion):
         self.no_way = self._detour is None
 
     def decide(self, observed: Floats) -> tuple[Ints, float]:
-        action, size = self._choose(observed)
-        self.pace = 1.0
-        if self._speed is not None and size:
+        action, whole = self._choose(observed)
+        size = whole
+        if self._speed is not None:
             loop = self.loop
             jacobian = loop.chain.jacobian(loop.observer.observed_frames)
-            whole = loop.spec.control.max_step if self._unfolding or self._detour else size
-            size = slowed(action, size, jacobian, self._speed * loop.spec.period)
-            self.pace = size / whole
+            size = slowed(action, whole, jacobian, self._speed * loop.spec.period)
+        self.pace = size / whole if whole else 1.0
+        if self._unfolding or self._detour:
+            self.pace = 0.0  # A route may be long, and gives up by itself.
         return action, size
 
     def _choose(self, observed: Floats) -> tuple[Ints, float]:
@@ -183,8 +184,15 @@ class Reach(Motion):
         ticks = max(attempt.ticks - (settling.ticks if settling.settled else 1), 0)
         reason = None if settling.settled else attempt.blame
         if self.no_way and not settling.settled:
-            reason = "no way through" + (f": {attempt.obstacle}" if attempt.obstacle else "")
+            reason = "no way through" + self._hindrance(attempt)
         point = as_point(goal.point)
         return Outcome(
             point, settling.settled, self.error, ticks, reason, "reach", angle, self.detours
         )
+
+    def _hindrance(self, attempt: Attempt) -> str:
+        loop = self.loop
+        if not loop.scene.boxes:
+            return f": {attempt.obstacle}" if attempt.obstacle else ""
+        gaps = loop.shapes.gaps_to(loop.observer.frames, loop.scene.corners)
+        return f": the nearest box is {loop.scene.boxes[gaps.argmin()].name}"

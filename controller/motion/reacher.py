@@ -18,7 +18,7 @@ from ..loop import Loop
 from ..planning.aiming import Aimer
 from ..planning.path import BlockedPath, Path, plan_path
 from ..policy import OnnxPolicy, Policy, require_poses
-from ..targets.target import Target, as_direction, as_point
+from ..targets.target import Target, as_point, as_target
 from ..tick import Tick
 from .motion import Attempt, check_timeout
 from .outcome import Outcome
@@ -84,7 +84,14 @@ class Reacher:
     def add_box(self, name: str, lower: Vector, upper: Vector) -> None:
         """Keep out of the box between two corners [m]. It replaces one added under that `name`."""
         corners = as_point(lower, "A corner"), as_point(upper, "A corner")
-        self._set_scene(self.loop.scene.with_box(self.loop.spec, name, *corners))
+        loop = self.loop
+        scene = loop.scene.with_box(loop.spec, name, *corners)
+        if loop.shapes.gaps_to(loop.chain.frames(self.angles), scene.corners[-1]) < 0:
+            raise InputError(
+                f"Box {name} overlaps the arm where it is now, and was not added. Move the arm "
+                "clear first, or make the box smaller."
+            )
+        self._set_scene(scene)
 
     def remove_box(self, name: str) -> None:
         """Forget a box that `add_box` added."""
@@ -114,8 +121,8 @@ class Reacher:
         `tilt_deg`, or a vector as `direction`, says where the tool points, and `turn_deg` how its
         jaws lie. The tip moves at no more than `speed` [m/s].
         """
-        point = as_point(checked_point(self.loop, target))
-        row = Target(point, "reach", tilt_deg, turn_deg, as_direction(direction), speed)
+        point = checked_point(self.loop, target)
+        row = as_target(point, "reach", tilt_deg, turn_deg, direction, speed)
         outcome = self.reach_checked(row, timeout)
         self.loop.pause()
         return outcome
@@ -134,16 +141,18 @@ class Reacher:
 
         The tool keeps its direction, or turns along the first line to the one that is given.
         """
-        unit = as_direction(direction)
-        lines = [Target(as_point(at), "line", tilt_deg, turn_deg, unit, speed) for at in points]
-        if not lines:
-            raise InputError("A path needs at least one point.")
+        listed = list(points) if isinstance(points, Iterable) else []
+        if not listed or np.isscalar(listed[0]):
+            raise InputError("A path is a list of at least one point, as in [(0.2, 0, 0.1)].")
+        lines = [as_target(at, "line", tilt_deg, turn_deg, direction, speed) for at in listed]
 
         def place(row: int) -> str:
             return f"Point {row + 1}"
 
         check_timeout(timeout)
         loop = self.loop
+        if loop.folded:
+            raise InputError("The arm lies folded. Reach for the start of the path first.")
         check_targets(loop.spec, np.array([line.point for line in lines]), place, loop.scene)
         try:
             path = self.plan(lines)

@@ -121,8 +121,9 @@ class Trace(Motion):
             first, *rest = self._lines[self._told :]
             self._told = len(self._lines)
             reason = attempt.blame
-            if self.gave_up and not attempt.obstacle:
-                reason = f"stopped {self._stray * 1000:.1f} mm off the line"
+            if not (attempt.obstacle or self._at_end):
+                stopped = f"stopped {self._stray * 1000:.1f} mm off the line"
+                reason = stopped if self.gave_up else "timed out on the way"
             yield replace(
                 Outcome.untried(first, tip, reason), ticks=attempt.ticks - self._told_ticks
             )

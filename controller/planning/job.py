@@ -7,8 +7,9 @@ import numpy as np
 
 from ..arrays import Floats
 from ..errors import InputError
+from ..geometry.pose import Pose
 from ..geometry.workspace import check_targets
-from ..targets.target import Target, as_direction
+from ..targets.target import Target
 from .aiming import Aimer
 from .path import BlockedPath, plan_path
 
@@ -76,6 +77,6 @@ def _starts(
     home = aimer.shapes.spec.column("home")
     for option in options:
         for pose in aimer.poses(option, home)[:1]:
-            pointing = aimer.chain.tool_of(aimer.chain.frames(pose))[:, 2]
-            fixed = option if option.pointed else replace(option, direction=as_direction(pointing))
-            yield fixed, pose
+            found = Pose.at(aimer.chain, pose)
+            fixed = option if option.pointed else replace(option, direction=found.direction)
+            yield replace(fixed, turn_deg=found.turn_deg), pose

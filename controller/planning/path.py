@@ -17,7 +17,8 @@ from .aiming import CHUNK, Aimer, Wish
 SPACING = 0.004  # Between the poses that are checked.
 KNOT_SPACING = 0.04  # Between those that are solved one after another, to seed the rest.
 TURN_LENGTH = 0.1  # Turning the tool by a radian takes as long as moving this far.
-SPEED = 0.1  # For a line that is given none [1/s].
+SPEED = 0.1  # For a line that is given none [1/s],
+STRIDE = 0.6  # unless that is over this share of the tolerance in a tick.
 ACCELERATION = 0.3  # [1/s²]
 CORNER_CUT = 0.001  # A corner is taken as fast as an arc that cuts it by this could be.
 CREEP = 0.01  # The least speed, as where a path doubles back [1/s].
@@ -64,7 +65,7 @@ def plan_path(aimer: Aimer, start: Floats, origin: Floats, waypoints: Sequence[T
     """From the point `origin` [m], where the arm is in the pose `start` [rad]. Raises BlockedPath.
 
     The tool turns evenly along a line to its waypoint's orientation. Where that gives none, it
-    keeps the direction that it has, as nearly as the arm can.
+    keeps the direction and the turn that it has, as nearly as the arm can.
     """
     corners = _corners(aimer, start, origin, waypoints)
     lengths = _lengths(aimer, corners)
@@ -76,14 +77,14 @@ def plan_path(aimer: Aimer, start: Floats, origin: Floats, waypoints: Sequence[T
 
     wish = _between(aimer, corners, rows, shares)
     poses = _solve(aimer, wish, start, along)
-    _check(aimer, _required(wish, waypoints, rows, shares), poses, rows)
+    _check(aimer, _required(wish, waypoints, rows, shares), start, poses, rows)
     speeds = np.array([waypoint.speed for waypoint in waypoints], dtype=float)
     times = _timed(aimer, wish.point, poses, along, speeds[rows[1:]])
     return Path(wish.point, poses, times, rows, ends)
 
 
 def _corners(aimer: Aimer, start: Floats, origin: Floats, waypoints: Sequence[Target]) -> Wish:
-    """The start and each waypoint, all with a direction, and with a turn if any has one."""
+    """The start and each waypoint, all with a direction and a turn."""
     tool = aimer.chain.tool_of(aimer.chain.frames(start))
     outward = outwards(origin, aimer.base)
     wish = aimer.wish([waypoints[0], *waypoints])
@@ -91,15 +92,12 @@ def _corners(aimer: Aimer, start: Floats, origin: Floats, waypoints: Sequence[Ta
     wish.direction[0] = tool[:, 2]
     if waypoints[0].tilt_deg is not None:
         wish.tilt[0] = tilt_of(tool[:, 2], outward)
-    turns = not np.isnan(wish.turn).all()
-    wish.turn[0] = turn_of(tool[:, 2], tool[:, 0], outward) if turns else np.nan
+    wish.turn[0] = turn_of(tool[:, 2], tool[:, 0], outward)
     for row, waypoint in enumerate(waypoints, 1):
         if not waypoint.pointed:
             wish.direction[row] = wish.direction[row - 1]
         if waypoint.turn_deg is None:
             wish.turn[row] = wish.turn[row - 1]
-    if not turns:
-        return wish
     # The jaws go whichever way round is the shorter turn, from the way that they are now.
     turn = np.unwrap(wish.turn, period=np.pi)
     flipped = aimer.jaws(wish)[0] @ tool[:, 0] < 0
@@ -110,7 +108,7 @@ def _lengths(aimer: Aimer, corners: Wish) -> Floats:
     """Of each line [m], or what its turning counts as if that is more."""
     moved = np.linalg.norm(np.diff(corners.point, axis=0), axis=1)
     swung = np.linalg.norm(np.diff(corners.direction, axis=0), axis=1)
-    turned = np.maximum(swung, np.abs(np.nan_to_num(np.diff(corners.turn))))
+    turned = np.maximum(swung, np.abs(np.diff(corners.turn)))
     return np.maximum(np.maximum(moved, turned * TURN_LENGTH * aimer.chain.reach), 1e-6)
 
 
@@ -159,11 +157,11 @@ def _solve(aimer: Aimer, wish: Wish, start: Floats, along: Floats) -> Floats:
     return np.concatenate([aimer.settle(wish.at(chunk), seeds[chunk], 6) for chunk in chunks])
 
 
-def _check(aimer: Aimer, wish: Wish, poses: Floats, rows: Ints) -> None:
+def _check(aimer: Aimer, wish: Wish, start: Floats, poses: Floats, rows: Ints) -> None:
     shapes, chain = aimer.shapes, aimer.chain
     # An arm that starts a little too near something may go on as near as that.
     least = np.minimum(shapes.least, shapes.narrowest(shapes.gaps(chain.frames(poses[:1]))))
-    jumps = np.abs(np.diff(poses, axis=0, prepend=poses[:1])).max(axis=1) > JUMP
+    jumps = np.abs(np.diff(poses, axis=0, prepend=start[None])).max(axis=1) > JUMP
     for first in range(0, len(poses), CHUNK):
         chunk = slice(first, first + CHUNK)
         frames = chain.frames(poses[chunk])
@@ -189,8 +187,9 @@ def _timed(aimer: Aimer, points: Floats, poses: Floats, along: Floats, asked: Fl
     lengths = np.diff(along)
     turns = np.abs(np.diff(poses, axis=0)).max(axis=1)
     joint_speed = JOINT_PACE * spec.control.max_step / spec.period
+    usual = min(SPEED * reach, STRIDE * aimer.tolerance / spec.period)
     fastest = np.minimum(
-        np.where(np.isnan(asked), SPEED * reach, asked),
+        np.where(np.isnan(asked), usual, asked),
         joint_speed * lengths / np.maximum(turns, 1e-9),
     )
     at_corners = _corner_speeds(points, acceleration, CORNER_CUT * reach)

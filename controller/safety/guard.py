@@ -111,7 +111,7 @@ class Guard:
 
         size = np.fmin(np.fmax(size, 0.0), self.limits.max_step)
         asked = (action - STAY) * (size[:, None] > 0)
-        move = self._within_limits(setpoint, angles, envelope, asked, size)
+        move = self.within_limits(setpoint, angles, envelope, asked, size)
         reason = np.where(np.logical_or.reduce(move != asked, axis=1), AT_LIMIT, FREE)
         return self._keep_clear(envelope, Verdict(STAY + move, size, reason))
 
@@ -132,7 +132,7 @@ class Guard:
         verdict = self.check(setpoint, angles, envelope, action, size)
         return verdict._replace(reason=np.where(sound, verdict.reason, MALFORMED))
 
-    def _within_limits(
+    def within_limits(
         self, setpoint: Floats, angles: Floats, envelope: Floats, move: Ints, size: Floats
     ) -> Ints:
         """`move` (−1, 0 or 1 a joint), less the joints that would pass their range or lead."""

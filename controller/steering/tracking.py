@@ -59,8 +59,25 @@ class Tracker:
         self._next_push = push.clip(-self._friction, self._friction)
         wanted = there - self._offset + self._next_push + give * surprise
         turn = wanted - reading.setpoint
-        longest = self._loop.spec.control.max_step
-        return nearest_step(turn, course, self._effect(course, loose), longest)
+        return self._step_within_limits(turn, course, self._effect(course, loose))
+
+    def _step_within_limits(self, turn: Floats, then: Floats, effect: Floats) -> tuple[Ints, float]:
+        """`nearest_step`, less any joint at its limit: the guard would stop all for its sake."""
+        loop = self._loop
+        setpoint, angles = loop.reading.setpoint, loop.reading.angles
+        while True:
+            action, size = nearest_step(turn, then, effect, loop.spec.control.max_step)
+            move = action - STAY
+            allowed = loop.guard.within_limits(
+                setpoint[None],
+                angles[None],
+                loop.observer.envelope[:, None],
+                move,
+                np.array([size]),
+            )[0]
+            if np.array_equal(allowed, move):
+                return action, size
+            turn = turn * (allowed == move)
 
     def _looseness(self) -> Floats:
         """0 to 1. Gravity holds most joints against one side of their gears' play; some rattle."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from ..errors import InputError
 
+FILLER_WORDS = {"in", "per", "max", "tool", "tip", "target", "time"}
 DEGREES = {"deg": 1.0, "degree": 1.0, "degrees": 1.0, "rad": 180 / math.pi}
 # Each column's first word, its field of `Target`, and the worth of each unit that may follow.
 KNOWN: dict[str, tuple[str, dict[str, float]]] = {
@@ -28,8 +29,9 @@ def further_columns(names: list[str]) -> list[Column]:
     columns: dict[str, Column] = {}
     for place, name in enumerate(names):
         spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).replace("°", " deg")
-        first, *rest = re.findall(r"[^\W_]+", spaced.lower()) or [""]
-        unit = " ".join(word for word in rest if word not in ("in", "per"))
+        words = re.findall(r"[^\W_]+", spaced.lower())
+        first, *rest = [word for word in words if word not in FILLER_WORDS] or [""]
+        unit = " ".join(rest)
         if first not in KNOWN or (first == "do" and unit):
             continue
         field, units = KNOWN[first]

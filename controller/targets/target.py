@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from numbers import Real
 from typing import Literal, get_args
 
 import numpy as np
@@ -66,10 +67,29 @@ def check_dwell(dwell: float) -> None:
         raise InputError(f"The dwell is 0 to {MAX_WAIT:g} seconds, not {dwell:g}.")
 
 
+def as_target(
+    point: Sequence[float] | Floats,
+    do: Verb,
+    tilt_deg: float | None,
+    turn_deg: float | None,
+    direction: Sequence[float] | Floats | None,
+    speed: float | None,
+) -> Target:
+    """A caller's arguments, or InputError."""
+    check_numbers(tilt_deg=tilt_deg, turn_deg=turn_deg, speed=speed)
+    return Target(as_point(point), do, tilt_deg, turn_deg, as_direction(direction), speed)
+
+
+def check_numbers(**values: object) -> None:
+    for name, value in values.items():
+        if not (value is None or isinstance(value, Real)):
+            raise InputError(f"{name} is one number, not {value!r}.")
+
+
 def as_point(values: Sequence[float] | Floats, what: str = "A target") -> Point:
     """Three numbers from a caller, or InputError."""
     try:
-        x, y, z = np.asarray(values, dtype=float).tolist()
+        x, y, z = np.asarray(values, dtype=float).squeeze().tolist()
         return float(x), float(y), float(z)
     except (TypeError, ValueError) as error:
         unit = "" if what == "A direction" else " in metres"

@@ -7,7 +7,7 @@ import numpy as np
 
 from ....firmware import protocol as wire
 from ....firmware.core import MAX_SPEED, MAX_WATCHDOG
-from ....firmware.joint import Joint as BoardJoint
+from ....firmware.joint import PwmJoint
 from ...arm import Reading
 from ...arrays import Flags, Ints
 from ...description.spec import ArmSpec, Joint
@@ -49,7 +49,7 @@ def _figures(joint: Joint) -> tuple[int, ...]:
         round(found.pulse_slope / 1000 * 2**wire.SLOPE_SHIFT),
         *(round(pulse * 1000) for pulse in found.pulse_range),
     )
-    if not BoardJoint(figures).plausible():
+    if not PwmJoint(figures).plausible():
         raise InputError(
             f"Joint {joint.name} needs a rising pulse_range within 400 to 2600 µs and a "
             "pulse_slope of 100 to 2000 µs/rad either way. Run `armlet calibrate`."

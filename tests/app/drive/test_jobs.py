@@ -64,6 +64,14 @@ def test_a_pose_that_only_stiffer_servos_could_take_moves_nothing(cli):
     assert not Path("runs").exists()
 
 
+def test_a_line_that_strays_ends_the_run_if_asked_to(cli):
+    job = "do,x,y,z,speed\n,0.55,-0.1,0.2,\n" + "line,0.7,0.1,0.2,1\nline,0.55,-0.1,0.2,1\n" * 2
+    Path("job.csv").write_text(job)
+    flags = "--port", "batched", "--targets", "job.csv", "--on-miss", "stop", "--json"
+    reasons = [row["reason"] for row in json.loads(cli("run", "iiwa", *flags)[1])["targets"]]
+    assert reasons == [None, "strayed from the line", *["the run ended first"] * 3]
+
+
 def test_a_line_is_not_tried_from_a_row_that_was_missed(cli):
     status, output, _ = run(cli, JOB, "--timeout", 0.2)
     rows = json.loads(output)["targets"]
@@ -76,6 +84,7 @@ def test_a_line_is_not_tried_from_a_row_that_was_missed(cli):
     [
         "do,x,y,z,tilt_deg,turn_deg,speed,dwell\nline,0.2,0,0.1,30,-45,0.04,0.5\n",
         "Dwell (s);Do;X;Y;Z;Tilt (°);turnDeg;Speed [m/s]\r\n0,5;Line;0,2;0;0,1;30°;-45;0,04\r\n",
+        "do,x,y,z,tool_tilt_deg,turn_deg,max_speed,dwell time\nline,0.2,0,0.1,30,-45,0.04,0.5\n",
         "x,y,z,do,tilt deg,turn in degrees,speed mm/s,dwell_ms,note\n.2,0,.1,LINE,30,-45,40,500,hi",
     ],
 )

@@ -92,7 +92,7 @@ def test_a_jump_is_not_taken_for_speed(follower, monkeypatch):
     follower.retarget(HERE)
     aims = []
 
-    def watched(_, seen):
+    def watched(_, seen, *further):
         aims.append(seen[-3:])
         return follower.loop.stay, 0.0
 

@@ -75,6 +75,9 @@ def test_an_impossible_tilt_is_refused_with_one_that_works():
         ({"direction": (0, 0, -1), "tilt_deg": 0}, "not both"),
         ({"speed": 40}, "metres a second"),
         ({"speed": 0}, "speed"),
+        ({"tilt_deg": "0"}, "one number"),
+        ({"turn_deg": np.array([30.0])}, "one number"),
+        ({"timeout": "3"}, "one number"),
     ],
 )
 def test_bad_options_move_nothing(options, said):
@@ -126,6 +129,7 @@ def test_boxes_come_and_go_between_moves():
         ("cup", (0.2, 0, 0), (0.3, 0.1, np.nan), "finite"),
         ("cup", (200, 0, 0), (300, 100, 100), "metres"),
         ("cup", (0.2, 0), (0.3, 0.1, 0.1), "three numbers"),
+        ("cup", (-0.05, -0.05, 0), (0.08, 0.05, 0.1), "overlaps the arm"),
         ("", (0.2, 0, 0), (0.3, 0.1, 0.1), "name"),
     ],
 )
@@ -139,11 +143,11 @@ def test_a_bad_box_changes_nothing(name, lower, upper, said):
 
 def test_where_there_is_no_way_through_it_says_so_soon():
     with at_home() as (reacher, _):
-        assert reacher.reach(LEFT).reached
+        assert reacher.reach(LEFT, tilt_deg=30).reached
         reacher.add_box("screen", (0.12, -0.01, 0.0), (0.6, 0.01, 0.7))
-        reacher.add_box("roof", (-0.3, -0.5, 0.24), (0.6, 0.5, 0.26))
+        reacher.add_box("roof", (-0.3, -0.5, 0.29), (0.6, 0.5, 0.31))
         outcome = reacher.reach(RIGHT)
-    assert outcome.reason.startswith("no way through")
+    assert outcome.reason.startswith("no way through: the nearest box is")
     assert outcome.ticks * reacher.loop.spec.period < 6
 
 

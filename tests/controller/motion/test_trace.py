@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from reachers import at_home
 
-from armlet import Follower, InputError
+from armlet import Follower, InputError, reaching
 from armlet.controller.targets.target import Target
 
 SQUARE = np.array([[0.19, -0.04], [0.27, -0.04], [0.27, 0.04], [0.19, 0.04], [0.19, -0.04]])
@@ -58,6 +58,8 @@ def test_the_tool_turns_along_a_line():
     ("points", "options", "said"),
     [
         ([], {}, "at least one"),
+        (SQUARE[1], {}, "list of"),
+        (None, {}, "list of"),
         ([SQUARE[1], (0.9, 0, 0.1)], {}, "Point 2"),
         ([(0.2, 0.15, 0.012)], {}, "Point 1 .* straight line: .* too near cup"),
         ([SQUARE[1], (0.4, -0.04, 0.012)], {"tilt_deg": 0}, "Point 2 .* nearest"),
@@ -71,6 +73,35 @@ def test_the_whole_path_is_checked_before_the_arm_moves(points, options, said):
         with pytest.raises(InputError, match=said):
             reacher.trace(points, **options)
         np.testing.assert_array_equal(reacher.loop.arm.read().setpoint, start)
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "options"),
+    [
+        ((0.29, 0.02, 0.08), (0.29, -0.01, 0.08), {}),
+        ((0.25, 0.02, 0.08), (0.25, 0.02, 0.04), {"tilt_deg": 45}),
+        ((0.25, -0.1, 0.05), (0.25, 0.1, 0.05), {"tilt_deg": 45}),
+    ],
+)
+def test_five_joints_keep_their_turn_on_a_tilted_line(start, end, options):
+    with at_home() as (reacher, _):
+        reacher.reach(start, tilt_deg=45, turn_deg=60)
+        (outcome,) = reacher.trace([end], **options)
+        pose = reacher.pose
+    assert outcome.reached
+    assert (pose.tilt_deg, pose.turn_deg) == pytest.approx((45, 60), abs=3)
+
+
+def test_a_large_arm_keeps_its_fine_tolerance_at_the_default_speed():
+    corners = [(0.65, -0.1, 0.2), (0.65, 0.0, 0.2), (0.55, 0.0, 0.2), (0.55, -0.1, 0.2)]
+    with at_home("iiwa") as (reacher, _):
+        reacher.reach(corners[-1], tilt_deg=0)
+        assert all(outcome.reached for outcome in reacher.trace(corners))
+
+
+def test_a_folded_arm_is_told_to_reach_first():
+    with reaching("so101", "mock") as reacher, pytest.raises(InputError, match="folded"):
+        reacher.trace([(0.22, 0.0, 0.1)])
 
 
 def test_an_arm_that_the_guard_stops_stays_on_its_line():
