@@ -2,7 +2,8 @@
 
 python benchmarks/on_twin.py --model so101.xml [PART...] [--kit VOLTS GAIN] [--count N]
 
-Parts: targets, starts, far-starts, poses, three-boxes, eight-boxes, square, stream, park, soak.
+Parts: targets, starts, far-starts, poses, three-boxes, eight-boxes, square, floor-square, stream,
+park, soak.
 """
 
 import argparse
@@ -160,6 +161,7 @@ PARTS = {
     "three-boxes": (partial(among_boxes, boxes=3), 1000),
     "eight-boxes": (partial(among_boxes, boxes=8), 300),
     "square": (partial(squares, draw=traced), 20),
+    "floor-square": (partial(squares, draw=traced, height=0.01), 20),
     "stream": (partial(squares, draw=streamed), 20),
     "park": (parks, 10),
     "soak": (soak, 33_334),

@@ -15,7 +15,7 @@ ANGLE_TOLERANCE = 3.0  # [degrees]
 TARGETS_PER_TWIN = 50
 PAN_AXIS = np.array([0.0388, 0.0])  # [m]
 SIDE = 0.08  # Of the square [m].
-HEIGHT = 0.01  # The floor of the workspace, 12.4 mm over the table [m].
+HEIGHT = 0.012  # In the base frame, which is 2.4 mm over the table [m].
 SPEED = 0.04  # [m/s]
 
 
@@ -91,13 +91,13 @@ def among_boxes(model, kit, count, rng, policy, boxes, detours=True):
     return in_words(tally, count)
 
 
-def draw_square(rng):
+def draw_square(rng, height=HEIGHT):
     """Its corners (5, 3) [m], where the tool can point straight down."""
     bearing = rng.uniform(-1, 1)
     centre = PAN_AXIS + rng.uniform(0.19, 0.21) * np.array([np.cos(bearing), np.sin(bearing)])
     angles = rng.uniform(0, np.pi) + rng.choice([-1, 1]) * np.arange(5) * np.pi / 2
     flat = centre + SIDE / np.sqrt(2) * np.column_stack([np.cos(angles), np.sin(angles)])
-    return np.column_stack([flat, np.full(5, HEIGHT)])
+    return np.column_stack([flat, np.full(5, height)])
 
 
 def off_square(tips, corners):
@@ -123,11 +123,11 @@ def streamed(reacher, corners):
     return follower.run().reached
 
 
-def squares(model, kit, count, rng, policy, draw):
+def squares(model, kit, count, rng, policy, draw, height=HEIGHT):
     rows = []
     for _ in range(count):
         twin = draw_twin(model, kit, rng)
-        corners = draw_square(rng)
+        corners = draw_square(rng, height)
         with Loop(plug_in(twin)[0]) as loop:
             reacher = Reacher(loop, policy)
             reacher.reach(corners[0], tilt_deg=0)

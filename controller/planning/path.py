@@ -23,6 +23,7 @@ ACCELERATION = 0.3  # [1/s²]
 CORNER_CUT = 0.001  # A corner is taken as fast as an arc that cuts it by this could be.
 CREEP = 0.01  # The least speed, as where a path doubles back [1/s].
 JOINT_PACE = 0.5  # Of `max_step`. The other ticks are for joints that need finer steps.
+HEADROOM = 0.35  # Wanted over the table beyond the clearance, as a share of the tolerance.
 JUMP = 0.25  # More between two poses means that the arm would have to swing round [rad].
 
 
@@ -78,6 +79,7 @@ def plan_path(aimer: Aimer, start: Floats, origin: Floats, waypoints: Sequence[T
     wish = _between(aimer, corners, rows, shares)
     poses = _solve(aimer, wish, start, along)
     _check(aimer, _required(wish, waypoints, rows, shares), start, poses, rows)
+    poses = _with_headroom(aimer, wish, poses)
     speeds = np.array([waypoint.speed for waypoint in waypoints], dtype=float)
     times = _timed(aimer, wish.point, poses, along, speeds[rows[1:]])
     return Path(wish.point, poses, times, rows, ends)
@@ -153,8 +155,11 @@ def _solve(aimer: Aimer, wish: Wish, start: Floats, along: Floats) -> Floats:
         solved.append(aimer.settle(wish.at([knot]), solved[-1], 4))
     joints = np.concatenate(solved).T
     seeds = np.stack([np.interp(along, along[knots], angles) for angles in joints], axis=1)
-    chunks = [slice(first, first + CHUNK) for first in range(0, len(seeds), CHUNK)]
-    return np.concatenate([aimer.settle(wish.at(chunk), seeds[chunk], 6) for chunk in chunks])
+    return np.concatenate([aimer.settle(wish.at(part), seeds[part], 6) for part in _chunks(seeds)])
+
+
+def _chunks(poses: Floats) -> list[slice]:
+    return [slice(first, first + CHUNK) for first in range(0, len(poses), CHUNK)]
 
 
 def _check(aimer: Aimer, wish: Wish, start: Floats, poses: Floats, rows: Ints) -> None:
@@ -162,8 +167,7 @@ def _check(aimer: Aimer, wish: Wish, start: Floats, poses: Floats, rows: Ints) -
     # An arm that starts a little too near something may go on as near as that.
     least = np.minimum(shapes.least, shapes.narrowest(shapes.gaps(chain.frames(poses[:1]))))
     jumps = np.abs(np.diff(poses, axis=0, prepend=start[None])).max(axis=1) > JUMP
-    for first in range(0, len(poses), CHUNK):
-        chunk = slice(first, first + CHUNK)
+    for chunk in _chunks(poses):
         frames = chain.frames(poses[chunk])
         lacking = least - shapes.gaps(frames)
         short = np.linalg.norm(chain.tip_of(frames) - wish.point[chunk], axis=1)
@@ -177,7 +181,21 @@ def _check(aimer: Aimer, wish: Wish, start: Floats, poses: Floats, rows: Ints) -
             at = int(faulty.argmax())
             reason = next(reason for reason, found in faults.items() if found[at])
             reason = reason.format(*shapes.between[lacking[at].argmax()])
-            raise BlockedPath(int(rows[first + at]), reason, wish.point[first + at])
+            raise BlockedPath(int(rows[chunk][at]), reason, wish.point[chunk][at])
+
+
+def _with_headroom(aimer: Aimer, wish: Wish, poses: Floats) -> Floats:
+    """`poses`, raised a little where the guard would stop the slightest dip towards the table."""
+    shapes = aimer.shapes
+    wanted = shapes.spec.control.clearance + HEADROOM * aimer.tolerance
+    raised = []
+    for chunk in _chunks(poses):
+        part = poses[chunk]
+        gaps = shapes.gaps(aimer.chain.frames(part))[:, shapes.table_gaps]
+        lacking = (wanted - gaps.min(axis=1, initial=np.inf)).clip(0, HEADROOM * aimer.tolerance)
+        higher = wish.at(chunk)._replace(point=wish.point[chunk] + np.outer(lacking, [0, 0, 1]))
+        raised.append(aimer.settle(higher, part, 3) if lacking.any() else part)
+    return np.concatenate(raised)
 
 
 def _timed(aimer: Aimer, points: Floats, poses: Floats, along: Floats, asked: Floats) -> Floats:

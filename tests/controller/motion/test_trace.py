@@ -32,6 +32,13 @@ def test_a_low_square_is_drawn_at_its_speed_without_stopping():
     assert chain.tool_of(frames)[:, 2, 2].max() < -np.cos(np.radians(4))
 
 
+def test_a_line_along_the_floor_of_the_workspace_is_not_stopped():
+    floor = SQUARE - [0, 0, 0.002]
+    with at_home(port="mock") as (reacher, _):
+        reacher.reach(floor[0], tilt_deg=0)
+        assert all(outcome.reached for outcome in reacher.trace(floor[1:], tilt_deg=0))
+
+
 def test_a_low_stream_is_tracked():
     with at_home(port="mock") as (reacher, poses):
         reacher.reach(SQUARE[0])
