@@ -2,8 +2,8 @@
 
 python benchmarks/on_twin.py --model so101.xml [PART...] [--kit VOLTS GAIN] [--count N]
 
-Parts: targets, starts, far-starts, poses, three-boxes, eight-boxes, square, floor-square, stream,
-park, soak.
+Parts: targets, starts, far-starts, poses, three-boxes, eight-boxes, square, loose-square,
+floor-square, stream, park, soak.
 """
 
 import argparse
@@ -35,6 +35,7 @@ from armlet.controller.geometry.scene import box_distance
 from armlet.controller.geometry.workspace import draw_targets
 from armlet.controller.motion.settling import SETTLE_TIME
 
+AS_IT_COMES = {"delay": 0.02, "backlash": 0.012}  # The twin's own defaults [s, rad].
 TIMEOUT = 8.0  # [s]
 LOW = 0.04  # A quarter of the targets lie under this height [m].
 FIRST_TARGET = np.array([0.25, -0.1, 0.1])  # The one in docs/so101.md [m].
@@ -160,9 +161,10 @@ PARTS = {
     "poses": (poses, 1000),
     "three-boxes": (partial(among_boxes, boxes=3), 1000),
     "eight-boxes": (partial(among_boxes, boxes=8), 300),
-    "square": (partial(squares, draw=traced), 20),
-    "floor-square": (partial(squares, draw=traced, height=0.01), 20),
-    "stream": (partial(squares, draw=streamed), 20),
+    "square": (partial(squares, draw=traced, **AS_IT_COMES), 20),
+    "loose-square": (partial(squares, draw=traced), 20),
+    "floor-square": (partial(squares, draw=traced, height=0.01, **AS_IT_COMES), 20),
+    "stream": (partial(squares, draw=streamed, **AS_IT_COMES), 20),
     "park": (parks, 10),
     "soak": (soak, 33_334),
 }

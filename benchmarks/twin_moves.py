@@ -123,10 +123,10 @@ def streamed(reacher, corners):
     return follower.run().reached
 
 
-def squares(model, kit, count, rng, policy, draw, height=HEIGHT):
+def squares(model, kit, count, rng, policy, draw, height=HEIGHT, **servos):
     rows = []
     for _ in range(count):
-        twin = draw_twin(model, kit, rng)
+        twin = draw_twin(model, kit, rng, **servos)
         corners = draw_square(rng, height)
         with Loop(plug_in(twin)[0]) as loop:
             reacher = Reacher(loop, policy)

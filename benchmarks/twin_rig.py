@@ -49,10 +49,9 @@ class TwinLink:
 
 
 def draw_twin(model, kit, rng, **options):
-    """A twin of `kit` (volts, gain), with a random delay and backlash."""
-    delay = rng.uniform(*DELAYS)
-    backlash = rng.uniform(*BACKLASHES)
-    return Twin(model, *kit, delay=delay, backlash=backlash, **options)
+    """A twin of `kit` (volts, gain), with a random delay and backlash unless `options` say."""
+    drawn = {"delay": rng.uniform(*DELAYS), "backlash": rng.uniform(*BACKLASHES)}
+    return Twin(model, *kit, **drawn | options)
 
 
 def as_block(box):

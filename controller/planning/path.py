@@ -23,7 +23,7 @@ ACCELERATION = 0.3  # [1/s²]
 CORNER_CUT = 0.001  # A corner is taken as fast as an arc that cuts it by this could be.
 CREEP = 0.01  # The least speed, as where a path doubles back [1/s].
 JOINT_PACE = 0.5  # Of `max_step`. The other ticks are for joints that need finer steps.
-HEADROOM = 0.35  # Wanted over the table beyond the clearance, as a share of the tolerance.
+HEADROOM = 0.25  # Wanted over the table beyond the clearance, as a share of the tolerance.
 JUMP = 0.25  # More between two poses means that the arm would have to swing round [rad].
 
 

@@ -1,5 +1,6 @@
 """What the actor of the whole task sees. It is computed inside the exported graph."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,24 @@ class PoseFeatures(ReachFeatures):
     ) -> tuple[AnyArray, AnyArray]:
         """The tool's axes (batch, 3, 3), and what is left to turn [rad], shape (batch, 3, 1)."""
         tool = self.chain.tool_of(frames, xp)
-        return tool, rotation_error(tool, direction[..., None], jaws[..., None], xp)
+        rotation = partial(rotation_error, tool, direction[..., None], jaws[..., None], xp)
+        if xp is np:
+            return tool, rotation()
+        return tool, xp.if_any(direction * direction, rotation, tool[..., 2:] * 0.0)
+
+    def _boxes(
+        self, frames: AnyArray, target: AnyArray, boxes: AnyArray, one: AnyArray, xp: Any
+    ) -> list[AnyArray]:
+        """`one` is 1, shape (batch, 1). The graph spares an empty scene the work."""
+        felt = partial(self._obstacles, frames, target, boxes, xp.asarray(2 / self._levers), xp)
+        if xp is np:
+            return felt()
+        at_home = self.chain.frames(self.spec.column("home")[None])
+        nothing = self._obstacles(
+            at_home, self.chain.tip_of(at_home), NO_BOX[None, None], self._levers, np
+        )
+        otherwise = one * np.concat(nothing, axis=1)
+        return [xp.if_any(boxes[..., 5] - NO_BOX[5], lambda: xp.concat(felt(), axis=1), otherwise)]
 
     def distance(self, observation: AnyArray, xp: Any = np, **further: AnyArray) -> AnyArray:
         frames, offset, _ = self._error(observation, xp)
@@ -107,7 +125,6 @@ class PoseFeatures(ReachFeatures):
             direction * one,
             jaws * one,
         ]
-        levers = xp.asarray(2 / self._levers)
         return [
             (angles - xp.asarray(self._middle)) * xp.asarray(2 / self._half_range),
             xp.reshape(product(xp.stack(vectors, axis=1), frames[:, :, 4:7], xp), (-1, 21)),
@@ -123,7 +140,7 @@ class PoseFeatures(ReachFeatures):
             ),
             dot(axes, rotation, xp),
             *self._body_features(frames, target, swing, xp),
-            *self._obstacles(frames, target, boxes, levers, xp),
+            *self._boxes(frames, target, boxes, one, xp),
         ]
 
 

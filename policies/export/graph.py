@@ -4,6 +4,7 @@ General exporters take seconds and emit several nodes an operation, and the cont
 every node on every tick. This one covers only the operations that armlet's policies use.
 """
 
+import itertools
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import partialmethod
@@ -73,6 +74,7 @@ class Graph:
         self._nodes: list[onnx.NodeProto] = []
         self._constants: list[onnx.TensorProto] = []
         self._known: dict[object, Symbol] = {}  # What is asked for twice is computed once.
+        self._names = (f"v{number}" for number in itertools.count())
 
     def optional(self, name: str, samples: Any, default: Any) -> Symbol:
         """A further input, which is `default` where it is not given. Only its last axis is fixed.
@@ -90,14 +92,14 @@ class Graph:
             return values
         array = np.asarray(values)
         if (key := (array.dtype, array.shape, array.tobytes())) not in self._known:
-            self._known[key] = Symbol(self, f"c{len(self._known)}", array)
+            self._known[key] = Symbol(self, next(self._names), array)
             self._constants.append(numpy_helper.from_array(array, self._known[key].name))
         return self._known[key]
 
     def node(self, kind: str, inputs: Sequence[Any], example: Any, **attributes: Any) -> Symbol:
         names = tuple(self.asarray(value).name for value in inputs)
         if (key := (kind, names, *attributes.items())) not in self._known:
-            self._known[key] = Symbol(self, f"v{len(self._known)}", example)
+            self._known[key] = Symbol(self, next(self._names), example)
             self._nodes.append(helper.make_node(kind, names, [self._known[key].name], **attributes))
         return self._known[key]
 
@@ -154,6 +156,30 @@ class Graph:
             self.node("Unsqueeze", [x, [axis]], np.expand_dims(x.example, axis)) for x in parts
         ]
         return self.concat(wider, axis)
+
+    def if_any(self, values: Symbol, compute: Callable[[], Symbol], otherwise: Symbol) -> Symbol:
+        """`compute()` if any of `values` in the whole batch is over 0. It is skipped if none is.
+
+        A second call with the same `values` and `otherwise` gets the first one's result.
+        """
+        condition = self.max(self.reshape(values, (-1,)), axis=0) > 0.0
+        if (key := ("If", condition.name, otherwise.name)) in self._known:
+            return self._known[key]
+        outer = self._nodes, self._known
+        self._nodes, self._known = [], dict(self._known)
+        result = compute()
+        branches = {"then_branch": self._branch(self._nodes, result)}
+        branches["else_branch"] = self._branch([], otherwise)
+        self._nodes, self._known = outer
+        name = next(self._names)
+        self._nodes.append(helper.make_node("If", [condition.name], [name], **branches))
+        self._known[key] = Symbol(self, name, result.example)
+        return self._known[key]
+
+    def _branch(self, nodes: list[onnx.NodeProto], result: Symbol) -> onnx.GraphProto:
+        name = next(self._names)
+        nodes = [*nodes, helper.make_node("Identity", [result.name], [name])]
+        return helper.make_graph(nodes, name, [], [_describe(name, result)])
 
     def inline(self, model: onnx.ModelProto, x: Symbol, example: Any) -> Symbol:
         """Apply `model`, of this opset and with one input and one output, to `x`."""
