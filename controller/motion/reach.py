@@ -68,8 +68,7 @@ class Reach(Motion):
             self._planned_for = goal
             self.try_afresh()
         self._pursuit = None if aim is None else self._pursuit or Pursuit(self.loop, self._free)
-        # An arm that needs no lag compensation is as ideal as those that policies learn on.
-        if aim is not None or not (self.loop.spec.control.compensate or goal.oriented):
+        if aim is not None:
             self._landing = None
         elif not (self._landing and self._landing.goal.is_like(goal)):
             self._landing = Landing(self.loop, goal, self._free)

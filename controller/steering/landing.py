@@ -20,6 +20,9 @@ GLIDE_SLOPE = 1.5  # The aim's height over a low target, per metre left to go si
 GLIDE_HEIGHT = 0.12  # The highest that it gets above the table, in reaches.
 NEAR = 0.07  # In reaches.
 LINGER_TIME = 0.3  # The policy has this long near the target [s].
+# An arm that needs no lag compensation is as ideal as those that policies learn on, and only a
+# rare landing needs help.
+IDEAL_LINGER_TIME = 1.0
 # Of the way that is left, in one tick. The share halves each time that the tip overshoots.
 FIRST_SHARE = 0.25
 LEAST_SHARE = 0.03
@@ -34,7 +37,9 @@ class Landing:
         self._loop = loop
         self.goal = goal
         self._free = free
-        self._headroom = _headroom(loop, goal.point)
+        ideal = not loop.spec.control.compensate
+        self._headroom = 0.0 if ideal else _headroom(loop, goal.point)
+        self._linger_time = IDEAL_LINGER_TIME if ideal else LINGER_TIME
         self._restart()
 
     def _restart(self) -> None:
@@ -61,7 +66,7 @@ class Landing:
             self._restart()
             return False
         self._near_time += loop.spec.period
-        if self._near_time <= LINGER_TIME:
+        if self._near_time <= self._linger_time:
             return False
         if distance < self._nearest:
             self._nearest = distance

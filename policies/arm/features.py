@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ...controller.arrays import AnyArray, Floats
+from ...controller.arrays import AnyArray, Flags, Floats
 from ...controller.description.spec import ArmSpec
 from ...controller.geometry.kinematics import Chain, cross, product
 from ...controller.geometry.scene import box_offsets
@@ -52,6 +52,11 @@ class ReachFeatures:
     def further_inputs(self, count: int) -> dict[str, tuple[Floats, Floats]]:
         """Inputs besides the observation: `count` samples of each, and its default."""
         return {}
+
+    def moving(self, free: Flags, xp: Any = np) -> AnyArray | None:
+        """1 for each joint that the policy file may move, of those `free`; None for them all."""
+        moving = free & self.moves_tip
+        return None if moving.all() else xp.asarray(moving.astype(np.int64))
 
     def _error(self, observation: AnyArray, xp: Any) -> tuple[AnyArray, AnyArray, AnyArray]:
         count = self.chain.count

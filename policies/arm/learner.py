@@ -148,7 +148,7 @@ class ReachLearner(Trainer):
         """The policy file, with `training` as its account of how it was made."""
         if not self.env.free.all():
             training = {**training, "free": np.flatnonzero(self.env.free).tolist()}
-        free = self.env.free & self.inputs.moves_tip
+        free = self.env.free
         return export_reach(self.sac.actor, self.head, self.inputs, self.scaled, free, training)
 
     def state(self) -> State:

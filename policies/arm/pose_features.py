@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ...controller.arrays import AnyArray, Floats
+from ...controller.arrays import AnyArray, Flags, Floats
 from ...controller.description.spec import ArmSpec
 from ...controller.geometry.collision import Shapes
 from ...controller.geometry.drawing import draw_boxes
@@ -16,6 +16,8 @@ from ...controller.geometry.scene import NO_BOX
 from ...sim.tasks.poses import MAX_BOXES
 from .features import TINY, ReachFeatures, dot, length
 from .obstacle_features import ObstacleFeatures
+
+ROLL_LEVER = 0.04  # A joint that moves the tip less than this only rolls the tool, in reaches.
 
 
 class PoseFeatures(ReachFeatures):
@@ -28,9 +30,10 @@ class PoseFeatures(ReachFeatures):
     def __init__(self, spec: ArmSpec) -> None:
         super().__init__(spec)
         self.hints = 2 * self.chain.count + 1
-        self.moves_tip = np.ones(self.chain.count, dtype=bool)  # Every joint turns the tool.
+        levers = self._levers * self.moves_tip
+        self._carries = (levers > ROLL_LEVER * self.chain.reach).astype(np.float32)
         self._lever = TURN_LEVER * self.chain.reach
-        self._levers = np.maximum(self._levers * (self._levers < 1), self._lever).astype(np.float32)
+        self._levers = np.maximum(levers, self._lever).astype(np.float32)
         self._obstacles = ObstacleFeatures(spec, self.chain)
 
     def inputs(self, observations: Floats) -> dict[str, Floats]:
@@ -51,6 +54,12 @@ class PoseFeatures(ReachFeatures):
             "jaws": (tool[..., 0] * (kinds > 1), free),
             "boxes": (boxes, NO_BOX[None, None]),
         }
+
+    def moving(self, free: Flags, xp: Any = np, **further: AnyArray) -> AnyArray:
+        """For a bare point a roll stays, or a long series of them would wind it up."""
+        direction = further["direction"]
+        wanted = xp.sum(direction * direction, axis=1, keepdims=True) + self._carries
+        return xp.astype(wanted > 0.5, xp.int64)
 
     def _rotation(
         self, frames: AnyArray, direction: AnyArray, jaws: AnyArray, xp: Any

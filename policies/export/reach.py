@@ -49,8 +49,8 @@ def export_reach(
         outputs: AnyArray, observation: AnyArray, xp: Any, **further: AnyArray
     ) -> dict[str, AnyArray]:
         action = head.greedy(outputs, xp)
-        if not free.all():
-            action = (action - STAY) * xp.asarray(free.astype(np.int64)) + STAY
+        if (moving := features.moving(free, xp, **further)) is not None:
+            action = (action - STAY) * moving + STAY
         distance = features.distance(observation, xp, **further)
         return {"action": action, "step": step_size(spec.control, distance, xp)}
 
