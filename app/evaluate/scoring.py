@@ -72,7 +72,7 @@ def verdicts(evaluations: list[Evaluation]) -> Iterator[str]:
     rows = [evaluation.summary() for evaluation in evaluations]
     for theirs in (row for row in rows[1:] if row["policy"] == rival.NAME):
         ours = next(row for row in rows if row["port"] == theirs["port"])
-        name = theirs["policy"].capitalize()
+        name = f"The {rival.NAME}"
         if theirs["success"] > ours["success"]:
             yield f"{name} wins on success: {theirs['success']:.1%} against {ours['success']:.1%}."
         if theirs["mean_ticks"] and theirs["mean_ticks"] < (ours["mean_ticks"] or 0):

@@ -183,7 +183,7 @@ class Reach(Motion):
         ticks = max(attempt.ticks - (settling.ticks if settling.settled else 1), 0)
         reason = None if settling.settled else attempt.blame
         if self.no_way and not settling.settled:
-            reason = "no way through" + self._hindrance(attempt)
+            reason = "blocked: no way through" + self._hindrance(attempt)
         point = as_point(goal.point)
         return Outcome(
             point, settling.settled, self.error, ticks, reason, "reach", angle, self.detours
@@ -192,6 +192,6 @@ class Reach(Motion):
     def _hindrance(self, attempt: Attempt) -> str:
         loop = self.loop
         if not loop.scene.boxes:
-            return f": {attempt.obstacle}" if attempt.obstacle else ""
+            return f"; {attempt.obstacle}" if attempt.obstacle else ""
         gaps = loop.shapes.gaps_to(loop.observer.frames, loop.scene.corners)
-        return f": the nearest box is {loop.scene.boxes[gaps.argmin()].name}"
+        return f"; the nearest box is {loop.scene.boxes[gaps.argmin()].name}"

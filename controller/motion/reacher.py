@@ -189,7 +189,10 @@ class Reacher:
         attempt = Attempt(reach, timeout)
         attempt.run()
         outcome = reach.outcome(attempt)
-        self._last_point = goal.point if outcome.reached else None
+        if outcome.reached:
+            self._last_point = goal.point
+            # A `step` to the same point must find the arm settled, but not inherit a speed.
+            self._reach = reach if speed is None else None
         return outcome
 
     def _motion(self, goal: Goal, speed: float | None = None) -> Reach:

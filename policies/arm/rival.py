@@ -14,7 +14,7 @@ from ...controller.policy import NO_BOXES
 from ...controller.safety.guard import Guard
 from ...controller.steering.stepping import step_size
 
-NAME = "inverse kinematics"
+NAME = "classical IK"
 FREE = np.zeros(3)
 # In reaches.
 DAMPING = 0.03

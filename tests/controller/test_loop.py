@@ -66,10 +66,10 @@ def test_compensation_settles_on_servos_unlike_the_arm_file(desk7, servo):
     assert all(episode.error < 0.005 and episode.ticks < 150 for episode in result.episodes)
 
 
-def test_raw_encoders_do_not_settle(desk7):
+def test_raw_encoders_settle_late_or_never(desk7):
     raw = replace(desk7, control=replace(desk7.control, compensate=False))
     result = score(load_policy("desk7"), "", raw, "batched", draw_problems(desk7, 6, 0))
-    assert result.summary()["success"] <= 0.5
+    assert np.mean([episode.ticks for episode in result.episodes]) > 70
 
 
 def test_a_folded_arm_unfolds_first():

@@ -51,7 +51,7 @@ def test_plain_onnxruntime_sees_the_contract():
         (lambda: b"", "not an ONNX model"),
         (lambda: DESK7.read_bytes()[:50_000], "cut short"),
         (foreign, "not an armlet policy"),
-        (lambda: edited(lambda facts: facts.update(format=2)), "format 2"),
+        (lambda: edited(lambda facts: facts.update(format=3)), "format 3"),
         (lambda: edited(lambda facts: facts.update(kind="learn")), "'learn' policy"),
         (lambda: edited(lambda facts: facts.pop("arm")), "damaged"),
         (lambda: edited(lambda facts: facts["test_vectors"]["action"].reverse()), "test vectors"),

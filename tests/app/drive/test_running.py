@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 from armlet.app.drive import consent, running
+from armlet.app.drive.plan import choose_arm
 from armlet.app.drive.ports import open_port
 from armlet.controller.errors import InputError
 from armlet.controller.policy import PRETRAINED, load_policy
@@ -114,11 +115,11 @@ def test_bad_input_is_one_line_before_the_port_opens(cli, plants, arguments, wor
 
 def test_only_simulated_ports_have_a_default_arm(desk7):
     policy = load_policy("desk7")
-    assert running.choose_arm(policy, None, "mock") == desk7
+    assert choose_arm(policy, None, "mock") == desk7
     with pytest.raises(InputError, match="--arm"):
-        running.choose_arm(policy, None, "no-such-port")
+        choose_arm(policy, None, "no-such-port")
     own = load_policy(PRETRAINED / "desk7.onnx")
-    assert running.choose_arm(own, None, "mock") is own.arm
+    assert choose_arm(own, None, "mock") is own.arm
 
 
 @pytest.fixture

@@ -61,7 +61,7 @@ def test_the_arm_resumes_exactly_with_its_servos_curriculum_and_hindsight(desk7,
     whole, resumed = (ReachLearner(desk7, gather_settings(ReachSettings, table), 0) for _ in "ab")
     for _ in whole.run(Budget(640)):
         if whole.steps == 160:
-            assert whole.curriculum.lowest == 5
+            assert whole.curriculum.lowest == 5 * (table is ARM)
             save_checkpoint(Path("checkpoint"), whole.state())
     resumed.restore(load_checkpoint(Path("checkpoint")))
     for _ in resumed.run(Budget(640)):

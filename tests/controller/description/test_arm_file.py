@@ -48,7 +48,7 @@ def test_bom_and_crlf_change_nothing(arm_path):
         ("rate = 25.0", "Rate = 25.0", "'Rate' in control. Did you mean rate?"),
         ("[[keep_out]]", "[[keepout]]", "at the top. Did you mean keep_out?"),
         ("links = 1", "clearance = 0.01", "in tool. It belongs under [control]."),
-        ("links = 1", "colour = 1", "The keys there are xyz, links, payload."),
+        ("links = 1", "colour = 1", "The keys there are xyz, links, payload, rpy."),
         ("zero = 3000", "zro = 3000", "in joint elbow, calibration. Did you mean zero?"),
         ("radius = 0.015", "r = 1, radius = 0.015", "in joint elbow, shape 1."),
         ("upper = 0.1\n", "", "the key upper is missing in joint elbow."),

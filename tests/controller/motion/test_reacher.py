@@ -147,7 +147,7 @@ def test_where_there_is_no_way_through_it_says_so_soon():
         reacher.add_box("screen", (0.12, -0.01, 0.0), (0.6, 0.01, 0.7))
         reacher.add_box("roof", (-0.3, -0.5, 0.29), (0.6, 0.5, 0.31))
         outcome = reacher.reach(RIGHT)
-    assert outcome.reason.startswith("no way through: the nearest box is")
+    assert outcome.reason.startswith("blocked: no way through; the nearest box is")
     assert outcome.ticks * reacher.loop.spec.period < 6
 
 

@@ -51,7 +51,7 @@ def test_detours_change_the_defaults_which_settings_override():
     "given", [{"arm": "iiwa"}, {"first_joint": 3}, {"steps": 20_000}, {"seconds": 0.1}]
 )
 def test_no_arm_subset_or_budget_switches_the_learner(given):
-    settings, usual = ReachSettings(**given).filled(), ReachSettings().filled()
+    settings, usual = (ReachSettings(task="reach", **keys).filled() for keys in (given, {}))
     assert (settings.features, settings.reward) == (usual.features, usual.reward)
     assert replace(settings.sac, batch=usual.sac.batch) == usual.sac
 
@@ -59,7 +59,8 @@ def test_no_arm_subset_or_budget_switches_the_learner(given):
 @pytest.mark.parametrize(
     ("given", "expected"),
     [
-        ({}, (1_400_000, 512)),
+        ({}, (4_000_000, 1024)),
+        ({"task": "reach"}, (1_400_000, 512)),
         ({"features": "landing"}, (3_200_000, 1024)),
         ({"detours": True}, (5_000_000, 1024)),
         ({"seconds": 5}, (None, 256)),
