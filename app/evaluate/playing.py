@@ -57,7 +57,7 @@ class Referee:
         self._clear_of_world |= not world
         self._clear_of_ball |= not body
         self.error = self._goal.distance(chain, frames)
-        self.settling.note(in_place=self._goal.share(chain, frames) < 1)
+        self.settling.note(in_place=self._goal.way_round_of(chain, frames).share(chain, frames) < 1)
 
 
 def in_an_added_box(loop: Loop, frames: Floats) -> bool:

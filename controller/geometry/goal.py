@@ -1,7 +1,7 @@
 """Where the tool is to go, and how near is near enough."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -67,6 +67,11 @@ class Goal:
         """The distance or the angle, whichever is the greater share of its tolerance."""
         distance = self.distance(chain, frames) / self.tolerance
         return max(distance, self.angle(chain, frames) / self.angle_tolerance)
+
+    def way_round_of(self, chain: Chain, frames: Floats) -> "Goal":
+        """This goal, with its jaws whichever way round is nearer to the tool's."""
+        flipped = chain.tool_of(frames)[:, 0] @ self.jaws < 0
+        return replace(self, jaws=-self.jaws) if flipped else self
 
     def is_like(self, other: "Goal") -> bool:
         """Whether `other` lies within this goal's tolerances."""

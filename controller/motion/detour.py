@@ -14,7 +14,7 @@ PATIENCE = 2.0  # With the arm no nearer to its goal than it has been [s].
 STANDSTILL = 0.6  # Or with its joints no further on than a few steps [s].
 HEADWAY = 0.9  # Nearer is under this share of the least error so far.
 MAX_DETOURS = 3
-POSES_TRIED = 2
+POSES_TRIED = 3
 ROOM = 0.03  # A pose is worth a radian more of travel for this much more room, in reaches.
 
 
@@ -54,7 +54,7 @@ def plan_detour(loop: Loop, aimer: Aimer, goal: Goal, stride: float) -> Travel |
     shapes = loop.shapes
     room = shapes.outer_gaps(shapes.chain.frames(poses)).min(axis=1, initial=np.inf)
     room = np.minimum(room / (ROOM * shapes.chain.reach), 1.0)
-    poses = poses[np.argsort(np.abs(poses - loop.observed).max(axis=1) - room)]
+    poses = poses[np.argsort(aimer.cost(poses, loop.observed) - room)]
     for pose in _distinct(poses)[:POSES_TRIED]:
         travel = Travel(loop, pose - (loop.observed - loop.reading.setpoint), stride, near=0.05)
         travel.prepare()

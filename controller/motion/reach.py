@@ -120,8 +120,13 @@ class Reach(Motion):
         if self.detours < MAX_DETOURS:
             aimer = Aimer(loop.shapes, loop.guard.limits, goal.tolerance, goal.angle_tolerance)
             self._detour = plan_detour(loop, aimer, goal, self._stride())
-            self.detours += self._detour is not None
         self.no_way = self._detour is None
+        if self._detour:
+            self.detours += 1
+            self._planned_for = goal.way_round_of(
+                loop.chain, loop.chain.frames(self._detour.angles)
+            )
+            self.retarget(self._planned_for)
 
     def decide(self, observed: Floats) -> tuple[Ints, float]:
         action, whole = self._choose(observed)
@@ -170,7 +175,7 @@ class Reach(Motion):
         self.arrival.note(share, tick.sent)
         if self._pursuit and self.straight:
             self._pursuit.review(tick)
-        if share < 1 or self._unfolding or self._detour or self._pursuit:
+        if self.arrival.resting or self._unfolding or self._detour or self._pursuit:
             self._headway.restart()
         else:
             error = math.hypot(*self.goal.error(loop.chain, loop.observer.frames).tolist())

@@ -23,7 +23,7 @@ class Travel(Motion):
 
     def __init__(self, loop: Loop, angles: Floats, stride: float, near: float = 0.0) -> None:
         super().__init__(loop)
-        self._angles = angles
+        self.angles = angles
         self._stride = stride
         self._near = near
         self._waypoints: Floats = np.zeros((0, len(angles)))  # Those still ahead.
@@ -35,7 +35,7 @@ class Travel(Motion):
     @property
     def way_left(self) -> float:
         """For the joint that has furthest to go [rad]."""
-        return float(np.abs(self._angles - self.loop.reading.setpoint).max())
+        return float(np.abs(self.angles - self.loop.reading.setpoint).max())
 
     @property
     def over(self) -> bool:
@@ -60,7 +60,7 @@ class Travel(Motion):
         self._plans += 1
         self._stuck_ticks = 0
         loop.pause()
-        corners = find_route(loop.guard, loop.observed, self._angles)
+        corners = find_route(loop.guard, loop.observed, self.angles)
         if corners is None:
             return False
         spacing = self._stride / WAYPOINTS_A_STEP
@@ -68,7 +68,7 @@ class Travel(Motion):
         self._open_waypoints = self._count_open(poses)
         # The guard judges where the joints rest, which sag puts a little off the setpoint.
         offset = loop.observed - loop.reading.setpoint
-        self._waypoints = np.vstack([poses - offset, self._angles])
+        self._waypoints = np.vstack([poses - offset, self.angles])
         return True
 
     def _count_open(self, poses: Floats) -> int:

@@ -25,6 +25,8 @@ SLACK = 0.25  # A pose meets a target within this share of each tolerance.
 SEEDS = (1, 6, 24)  # For each way round of the jaws, until a target is met.
 STEPS = 14
 SECOND_PLACE = 0.05  # The orientation's weight, where the point must be met first.
+ELBOW_ROOM = 0.35  # A joint nearer than this to a limit has little left to correct with [rad].
+CRAMPED_COST = 4.0  # For one that is at it [rad].
 CHUNK = 4096  # Poses solved at a time.
 
 
@@ -106,7 +108,7 @@ class Aimer:
         return met
 
     def poses(self, target: Target, near: Floats, *, thorough: bool = False) -> Floats:
-        """Safe poses (K, N) [rad] that meet `target`, those nearest to `near` first. K may be 0."""
+        """Safe poses (K, N) [rad] that meet `target`, the cheapest from `near` first. K may be 0."""
         wish = self.wish([target])
         found = np.zeros((0, self.chain.count))
         for count in SEEDS:
@@ -114,10 +116,16 @@ class Aimer:
                 seeds = np.concatenate([self._seeds(wish, count), near[None, None]], axis=1)
                 poses, met = self.solve(wish, seeds)
                 found = np.concatenate([found, poses[met]])
-        return found[np.argsort(np.linalg.norm(found - near, axis=1))]
+        return found[np.argsort(self.cost(found, near))]
+
+    def cost(self, poses: Floats, near: Floats) -> Floats:
+        """The way [rad] from `near` to each of `poses` (K, N), and more for joints near a limit."""
+        room = np.minimum(poses - self.limits.lower, self.limits.upper - poses)
+        cramped = (1 - room / ELBOW_ROOM).clip(0).sum(axis=1)
+        return np.linalg.norm(poses - near, axis=1) + CRAMPED_COST * cramped
 
     def poses_at(self, goal: Goal, near: Floats) -> Floats:
-        """Many safe poses that meet `goal`, with its jaws either way round if they are free."""
+        """Many safe poses that meet `goal`, with its jaws either way round."""
         x, y, z = goal.point.tolist()
         target = Target((x, y, z))
         if goal.oriented:
@@ -125,8 +133,7 @@ class Aimer:
         if goal.jaws.any():
             turn = turn_of(goal.direction, goal.jaws, outwards(goal.point, self.base))
             target = replace(target, turn_deg=math.degrees(turn))
-        poses = self.poses(target, near, thorough=True)
-        return poses[self.chain.tool_of(self.chain.frames(poses))[..., 0] @ goal.jaws >= 0]
+        return self.poses(target, near, thorough=True)
 
     def goal(self, target: Target, near: Floats) -> Goal:
         """What to steer for from the pose `near` [rad]. Raises InputError."""
