@@ -108,7 +108,7 @@ class Aimer:
         return met
 
     def poses(self, target: Target, near: Floats, *, thorough: bool = False) -> Floats:
-        """Safe poses (K, N) [rad] that meet `target`, the cheapest from `near` first. K may be 0."""
+        """Safe poses (K, N) [rad] that meet `target`, in order of `cost`. K may be 0."""
         wish = self.wish([target])
         found = np.zeros((0, self.chain.count))
         for count in SEEDS:
