@@ -58,7 +58,7 @@ def plan_detour(loop: Loop, aimer: Aimer, goal: Goal, stride: float) -> Travel |
     for pose in _distinct(poses)[:POSES_TRIED]:
         travel = Travel(loop, pose - (loop.observed - loop.reading.setpoint), stride, near=0.05)
         travel.prepare()
-        if not travel.lost:
+        if not travel.over:
             return travel
     return None
 

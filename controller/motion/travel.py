@@ -81,7 +81,7 @@ class Travel(Motion):
 
     def decide(self, observed: Floats) -> tuple[Ints, float]:
         """Aim at the furthest waypoint within a step. While stuck, steps get finer."""
-        if self.lost:
+        if self.lost or not len(self._waypoints):
             return self.loop.stay, 0.0
         setpoint = self.loop.reading.setpoint
         stride = self._stride / 2 ** (self._stuck_ticks // 2 % 3)

@@ -5,11 +5,13 @@ from itertools import pairwise
 import numpy as np
 import pytest
 from msgspec.structs import replace
+from reachers import at_home
 
 from armlet import Loop, Reacher, load_arm, load_policy
 from armlet.controller.description.spec import KeepOut
 from armlet.controller.geometry.collision import Shapes
 from armlet.controller.motion.joint_move import step_along
+from armlet.controller.motion.travel import Travel
 from armlet.controller.planning.route import find_route, line
 from armlet.controller.safety.guard import Guard
 from armlet.sim.plant import Plant
@@ -49,6 +51,14 @@ def test_an_arm_that_starts_by_a_box_finds_a_way_out(box):
 def test_a_box_at_the_home_pose_does_not_keep_the_arm_in_bed():
     spec = replace(SO101, keep_out=(KeepOut((0.25, -0.05, 0.1), (0.35, 0.05, 0.2)),))
     assert first_reach(spec, SO101.rest, (0.1, -0.25, 0.2)).reached
+
+
+def test_a_route_to_where_the_arm_is_moves_nothing():
+    with at_home() as (reacher, _):
+        loop = reacher.loop
+        travel = Travel(loop, loop.reading.setpoint, 0.04)
+        assert (travel.step().sent == 1).all()
+        assert travel.over
 
 
 def test_an_arm_that_is_shut_in_says_what_holds_it():
