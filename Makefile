@@ -6,7 +6,7 @@ SAFETY := $(SAFETY),controller/drivers/bus/arm.py,controller/drivers/bus/tuning.
 SAFETY := $(SAFETY),firmware/core.py,firmware/calibration.py,firmware/joint.py,firmware/protocol.py
 SAFETY_TESTS := tests/controller/safety tests/controller/geometry tests/controller/drivers
 SAFETY_TESTS += tests/controller/test_loop.py tests/contract/test_fault_matrix.py tests/firmware
-SAFETY_TESTS += tests/app/bringup/test_park.py
+SAFETY_TESTS += tests/app/bringup/test_park.py tests/controller/motion/test_reacher.py
 
 .PHONY: demo test test-slow coverage lint bench policies
 

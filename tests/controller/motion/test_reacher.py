@@ -141,6 +141,18 @@ def test_a_bad_box_changes_nothing(name, lower, upper, said):
             reacher.remove_box("cup")
 
 
+def test_a_box_added_in_mid_motion_is_guarded_from_the_next_tick():
+    with at_home() as (reacher, poses):
+        loop = reacher.loop
+        reacher.reach(LEFT)
+        loop.tick(lambda _: (loop.stay, 0.0))
+        reacher.add_box("wall", *WALL)
+        poses.clear()
+        ticks = [loop.tick(lambda _: (np.array([2, 1, 1, 1, 1]), 0.04)) for _ in range(40)]
+    assert "wall" in ticks[-1].blocked
+    assert loop.shapes.gaps_to(loop.chain.frames(np.array(poses)), np.ravel(WALL)).min() > 0
+
+
 def test_where_there_is_no_way_through_it_says_so_soon():
     with at_home() as (reacher, _):
         assert reacher.reach(LEFT, tilt_deg=30).reached
