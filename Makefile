@@ -40,7 +40,9 @@ lint: .venv/.with-dev
 bench: .venv/.with-bench
 	$(BIN)/python benchmarks/bench.py
 
-# Trains each shipped policy again, with the settings beside it.
+# Trains each shipped policy again, with the settings beside it. Threads change the rounding.
+policies: export OMP_NUM_THREADS = 1
+policies: export OPENBLAS_NUM_THREADS = 1
 policies: .venv/.with-all
 	set -e; runs=$$(mktemp -d); for settings in policies/pretrained/*.toml; do \
 		arm=$$(basename $$settings .toml); \
