@@ -1,6 +1,7 @@
 """Where the tool is to go, and how near is near enough."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -65,8 +66,12 @@ class Goal:
 
     def share(self, chain: Chain, frames: Floats) -> float:
         """The distance or the angle, whichever is the greater share of its tolerance."""
-        distance = self.distance(chain, frames) / self.tolerance
-        return max(distance, self.angle(chain, frames) / self.angle_tolerance)
+        return self.share_of(chain, self.error(chain, frames).tolist())
+
+    def share_of(self, chain: Chain, error: Sequence[float]) -> float:
+        """`share`, for an `error` that is already known."""
+        angle = math.hypot(*error[3:]) / (TURN_LEVER * chain.reach)
+        return max(math.hypot(*error[:3]) / self.tolerance, angle / self.angle_tolerance)
 
     def way_round_of(self, chain: Chain, frames: Floats) -> "Goal":
         """This goal, with its jaws whichever way round is nearer to the tool's."""

@@ -82,7 +82,7 @@ class Attempt:
         tick = self.motion.step()
         self.ticks += 1
         if self._stretches:
-            self._timeout += (1 - max(self.motion.pace, 0.0)) * self._period
+            self._timeout += (1 - self.motion.pace) * self._period
         if tick.blocked:
             self._blocked = tick.blocked
             self._blocked_tick = self.ticks

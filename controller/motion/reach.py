@@ -170,16 +170,15 @@ class Reach(Motion):
     def review(self, tick: Tick) -> None:
         loop = self.loop
         self._blocked = tick.blocked is not None
-        self.error = self.goal.distance(loop.chain, loop.observer.frames)
-        share = self.goal.share(loop.chain, loop.observer.frames)
-        self.arrival.note(share, tick.sent)
+        error = self.goal.error(loop.chain, loop.observer.frames).tolist()
+        self.error = math.hypot(*error[:3])
+        self.arrival.note(self.goal.share_of(loop.chain, error), tick.sent)
         if self._pursuit and self.straight:
             self._pursuit.review(tick)
         if self.arrival.resting or self._unfolding or self._detour or self._pursuit:
             self._headway.restart()
         else:
-            error = math.hypot(*self.goal.error(loop.chain, loop.observer.frames).tolist())
-            self._headway.note(error, self.pace * loop.spec.period)
+            self._headway.note(math.hypot(*error), self.pace * loop.spec.period)
 
     def outcome(self, attempt: Attempt) -> Outcome:
         """How an `attempt` at this motion ended."""

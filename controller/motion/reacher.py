@@ -139,7 +139,7 @@ class Reacher:
     ) -> list[Outcome]:
         """Go straight from here through each of `points` [m] without stopping, at `speed` [m/s].
 
-        The tool keeps its direction, or turns along the first line to the one that is given.
+        The tool keeps its orientation, or turns along the first line to the one that is given.
         """
         listed = list(points) if isinstance(points, Iterable) else []
         if not listed or np.isscalar(listed[0]):

@@ -30,6 +30,10 @@ CRAMPED_COST = 4.0  # For one that is at it [rad].
 CHUNK = 4096  # Poses solved at a time.
 
 
+def chunks(poses: Floats) -> list[slice]:
+    return [slice(first, first + CHUNK) for first in range(0, len(poses), CHUNK)]
+
+
 class Wish(NamedTuple):
     """K targets as arrays. What is free is NaN."""
 
@@ -163,8 +167,7 @@ class Aimer:
         poses = np.repeat(seeds, 2, axis=1).reshape(-1, joints)
         flips = np.pi * (np.arange(len(rows)) % 2)
         met = np.zeros(len(rows), dtype=bool)
-        for first in range(0, len(rows), CHUNK):
-            part = slice(first, first + CHUNK)
+        for part in chunks(poses):
             each = wish.at(rows[part].tolist())
             each = each._replace(turn=each.turn + flips[part])
             poses[part] = self.settle(each, self._approach(each, poses[part], STEPS, 1.0))

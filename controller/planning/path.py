@@ -11,7 +11,7 @@ from ..errors import InputError
 from ..geometry.orientation import outwards, tilt_of, tilted, turn_of
 from ..geometry.workspace import in_brackets
 from ..targets.target import Target
-from .aiming import CHUNK, Aimer, Wish
+from .aiming import SLACK, Aimer, Wish, chunks
 
 # Lengths are in reaches, so that a path is planned alike for an arm of any size.
 SPACING = 0.004  # Between the poses that are checked.
@@ -155,11 +155,7 @@ def _solve(aimer: Aimer, wish: Wish, start: Floats, along: Floats) -> Floats:
         solved.append(aimer.settle(wish.at([knot]), solved[-1], 4))
     joints = np.concatenate(solved).T
     seeds = np.stack([np.interp(along, along[knots], angles) for angles in joints], axis=1)
-    return np.concatenate([aimer.settle(wish.at(part), seeds[part], 6) for part in _chunks(seeds)])
-
-
-def _chunks(poses: Floats) -> list[slice]:
-    return [slice(first, first + CHUNK) for first in range(0, len(poses), CHUNK)]
+    return np.concatenate([aimer.settle(wish.at(part), seeds[part], 6) for part in chunks(seeds)])
 
 
 def _check(aimer: Aimer, wish: Wish, start: Floats, poses: Floats, rows: Ints) -> None:
@@ -167,12 +163,12 @@ def _check(aimer: Aimer, wish: Wish, start: Floats, poses: Floats, rows: Ints) -
     # An arm that starts a little too near something may go on as near as that.
     least = np.minimum(shapes.least, shapes.narrowest(shapes.gaps(chain.frames(poses[:1]))))
     jumps = np.abs(np.diff(poses, axis=0, prepend=start[None])).max(axis=1) > JUMP
-    for chunk in _chunks(poses):
+    for chunk in chunks(poses):
         frames = chain.frames(poses[chunk])
         lacking = least - shapes.gaps(frames)
         short = np.linalg.norm(chain.tip_of(frames) - wish.point[chunk], axis=1)
         faults = {
-            "the tip would be out of reach": short > aimer.tolerance / 4,
+            "the tip would be out of reach": short > SLACK * aimer.tolerance,
             "the tool cannot be turned as asked": ~aimer.judge(wish.at(chunk), poses[chunk]),
             "the arm would have to swing round": jumps[chunk],
             "link {} would come too near {}": lacking.max(axis=1, initial=0.0) > 1e-4,
@@ -189,7 +185,7 @@ def _with_headroom(aimer: Aimer, wish: Wish, poses: Floats) -> Floats:
     shapes = aimer.shapes
     wanted = shapes.spec.control.clearance + HEADROOM * aimer.tolerance
     raised = []
-    for chunk in _chunks(poses):
+    for chunk in chunks(poses):
         part = poses[chunk]
         gaps = shapes.gaps(aimer.chain.frames(part))[:, shapes.table_gaps]
         lacking = (wanted - gaps.min(axis=1, initial=np.inf)).clip(0, HEADROOM * aimer.tolerance)

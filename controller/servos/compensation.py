@@ -24,12 +24,17 @@ PACES = np.array([1.0, 0.15, 0.3, 0.5, 0.72, 1.3, 1.65, 2.1])
 MEMORY_TIME = 5.0  # Over which each pace's fit is judged [s].
 
 
+def model_substeps(period: float) -> int:
+    """How many a model servo takes in a tick of `period` [s]."""
+    return int(np.ceil(period / MODEL_SUBSTEP - 1e-9))
+
+
 class Compensator:
     """For arms at `setpoint` and measured `angles`, both of shape [..., N] [rad]."""
 
     def __init__(self, spec: ArmSpec, setpoint: Floats, angles: Floats) -> None:
         figures, period = Figures.of(spec), spec.period
-        self._substeps = int(np.ceil(period / MODEL_SUBSTEP - 1e-9))
+        self._substeps = model_substeps(period)
         pace = PACES.reshape(-1, *(1,) * setpoint.ndim)
         paced = replace(
             figures,

@@ -6,7 +6,7 @@ from ..arm import STAY
 from ..arrays import Floats, Ints
 from ..geometry.goal import TURN_LEVER
 from ..loop import Loop
-from ..servos.compensation import MODEL_SUBSTEP
+from ..servos.compensation import model_substeps
 from ..servos.model import FRICTION, Figures, Servos
 from ..tick import Tick
 from .stepping import nearest_step
@@ -33,7 +33,7 @@ class Tracker:
         self._loop = loop
         period = loop.spec.period
         self._figures = figures = Figures.of(loop.spec)
-        self._substeps = int(np.ceil(period / MODEL_SUBSTEP - 1e-9))
+        self._substeps = model_substeps(period)
         self._gain = -np.expm1(-period / TRIM_TIME)
         self._friction = FRICTION * figures.torque * figures.sag  # How far it holds a joint [rad].
         # A servo with feedforward steers by the encoder that we read, beyond its gears' play.
